@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint generate bench node
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable . --group dev
+	touch $@
+
+node_modules/installed: package.json
+	npm install --silent --no-audit --no-fund
+	touch $@
+
+# The schema and the TypeScript peer need Node. Without it, their tests skip and say why.
+node: $(if $(shell command -v npm),node_modules/installed)
+
+demo: .venv/installed
+	$(BIN)/antiphon demo
+
+test: .venv/installed node
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/installed node_modules/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m codegen --check
+
+generate: .venv/installed node_modules/installed
+	$(BIN)/python -m codegen
+
+bench: .venv/installed node_modules/installed
+	$(BIN)/python -m benchmarks $(ROWS)
