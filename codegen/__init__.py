@@ -1,0 +1,1 @@
+"""Generates `antiphon.protocol`'s types from the schemas in the pinned npm package."""
