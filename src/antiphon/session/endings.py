@@ -1,0 +1,102 @@
+"""When a prompt's work has ended: at the first `idle` that ends active work after its echo.
+
+The echo and that `idle` may each come before or after the response that names the message
+(PROMPT-5), so they are remembered for as long as any prompt is open.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Final, NamedTuple
+
+from antiphon.protocol import v2
+from antiphon.session.state import SessionState
+
+OBSERVED: Final = frozenset({v2.StateUpdate, v2.UserMessage, v2.UserMessageChunk})
+"""The only updates that `Endings.observe` needs, for callers on a hot path."""
+
+
+class Ending(NamedTuple):
+    status: v2.StateUpdate
+    timeline_end: int  # the work's items lie before this index
+
+
+class OpenPrompt:
+    """A prompt that was sent and whose work has not ended."""
+
+    __slots__ = ("alone", "known_items", "message_id", "on_end")
+
+    def __init__(self, on_end: Callable[[Ending], object], known_items: int, alone: bool) -> None:
+        self.on_end = on_end
+        self.known_items = known_items
+        self.alone = alone
+        self.message_id: str | None = None
+
+
+class Endings:
+    """Watches one session's updates and tells each open prompt when its work is over."""
+
+    def __init__(self, state: SessionState) -> None:
+        self.state = state
+        self._active = state.busy
+        self._open: list[OpenPrompt] = []
+        self._echoed: set[str] = set()  # messages whose work goes on
+        self._ended: dict[str, Ending] = {}
+
+    def open(self, on_end: Callable[[Ending], object]) -> OpenPrompt:
+        """Start to watch for a prompt that is being sent now."""
+        alone = not self._active and not self._open
+        prompt = OpenPrompt(on_end, len(self.state.timeline), alone)
+        self._open.append(prompt)
+        return prompt
+
+    def answered(self, prompt: OpenPrompt, message_id: str) -> None:
+        """Note the response, which names the prompt's message."""
+        prompt.message_id = message_id
+        message = self.state.user_messages.get(message_id)
+        if message_id in self._ended:
+            self._end(prompt, self._ended[message_id])
+        elif message and message.index < prompt.known_items and message_id not in self._echoed:
+            self.inserted_earlier(prompt)
+        elif prompt.alone:
+            # No other work can be meant, so an agent that omits the echo strands nobody.
+            self._echoed.add(message_id)
+
+    def inserted_earlier(self, prompt: OpenPrompt) -> None:
+        """Note that an answered prompt was a retry (KEY-2), so no echo and no new work follow."""
+        if not self._active:
+            self._end(prompt, Ending(self.state.status, len(self.state.timeline)))
+        elif prompt.message_id is not None:
+            self._echoed.add(prompt.message_id)
+
+    def forget(self, prompt: OpenPrompt) -> None:
+        """Stop watching, because the prompt failed or nobody waits for it any more."""
+        if prompt in self._open:
+            self._open.remove(prompt)
+        if not self._open:
+            self._echoed.clear()
+            self._ended.clear()
+
+    def observe(self, update: v2.SessionUpdate) -> None:
+        """Take an update that the state has just folded."""
+        if isinstance(update, v2.StateUpdate):
+            was_active, self._active = self._active, update.state != "idle"
+            if was_active and not self._active:  # a repeated `idle` ends nothing (STATE-6)
+                self._end_work(Ending(update, len(self.state.timeline)))
+        elif (
+            isinstance(update, v2.UserMessage | v2.UserMessageChunk)
+            and self._open
+            and update.message_id not in self._ended
+        ):
+            self._echoed.add(update.message_id)
+
+    def _end_work(self, ending: Ending) -> None:
+        self._ended |= dict.fromkeys(self._echoed, ending)
+        self._echoed.clear()
+        for prompt in [prompt for prompt in self._open if prompt.message_id in self._ended]:
+            self._end(prompt, ending)
+
+    def _end(self, prompt: OpenPrompt, ending: Ending) -> None:
+        if prompt in self._open:
+            self.forget(prompt)
+            prompt.on_end(ending)

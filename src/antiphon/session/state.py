@@ -1,0 +1,226 @@
+"""The fold: a session's state, and how each update changes it."""
+
+from __future__ import annotations
+
+import binascii
+from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any, Final
+
+from msgspec import UNSET, structs
+
+from antiphon.protocol import v2
+from antiphon.session.content import Content
+from antiphon.session.items import (
+    KINDS,
+    Compaction,
+    Extension,
+    Info,
+    Item,
+    Kind,
+    Message,
+    PeerMessage,
+    Subagent,
+    Terminal,
+    ToolCall,
+    Usage,
+    kind_of,
+    new_item,
+)
+
+# Changing these loses no text, so a store has nothing to wipe.
+_WORDLESS: Final = {"status", "kind", "capabilities", "state", "size", "used", "cost", "updated_at"}
+
+
+class SessionState:
+    """All that a session's updates add up to. Apply them in the order they arrived."""
+
+    def __init__(self) -> None:
+        self.status = v2.StateUpdate("idle")  # SESS-3
+        self.timeline: list[Item] = []
+        self.user_messages: dict[str, Message] = {}
+        self.agent_messages: dict[str, Message] = {}
+        self.thoughts: dict[str, Message] = {}
+        self.peer_messages: dict[str, PeerMessage] = {}
+        self.tool_calls: dict[str, ToolCall] = {}
+        self.terminals: dict[str, Terminal] = {}
+        self.compactions: dict[str, Compaction] = {}
+        self.subagents: dict[str, Subagent] = {}
+        self.extensions: list[Extension] = []
+        self.plans: dict[str, v2.AnyPlan] = {}
+        self.commands: list[v2.AvailableCommand] = []
+        self.config_options: list[v2.ConfigOption] = []
+        self.info = Info()
+        self.usage = Usage()
+        self.erased = False
+        """Set when an update replaces or removes text. Whoever wipes it from storage resets it."""
+
+    def apply(self, update: v2.SessionUpdate) -> Item | None:
+        """Fold one update in. Return the timeline item that it changed, if any."""
+        return _RULES[type(update)](self, update)
+
+    @property
+    def title(self) -> str | None:
+        return self.info.title
+
+    @property
+    def busy(self) -> bool:
+        """Whether foreground work may be going on. Any state but `idle` counts (STATE-8)."""
+        return self.status.state != "idle"
+
+    @property
+    def messages(self) -> list[Message]:
+        """The user's and the agent's messages, in order."""
+        return [m for m in self.timeline if type(m) is Message and m.role != "thought"]
+
+    @property
+    def config(self) -> dict[str, str | bool]:
+        """The current value of each config option of a known type."""
+        known = (o for o in self.config_options if not isinstance(o, v2.UnknownConfigOption))
+        return {option.config_id: option.current_value for option in known}
+
+    def copy(self) -> SessionState:
+        """Return a state that later updates to this one leave alone."""
+        twin = SessionState()
+        twin.status, twin.plans = self.status, self.plans.copy()
+        twin.commands, twin.config_options = self.commands, self.config_options
+        twin.info, twin.usage = structs.replace(self.info), structs.replace(self.usage)
+        twin.extensions = self.extensions.copy()
+        for item in self.timeline:
+            if not isinstance(item, Extension):
+                kind = kind_of(item)
+                grown = {kind.grows: getattr(item, kind.grows).copy()} if kind.grows else {}
+                item = getattr(twin, kind.table)[item.id] = structs.replace(item, **grown)
+            twin.timeline.append(item)
+        return twin
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SessionState) and _FACTS(self) == _FACTS(other)
+
+    def __repr__(self) -> str:
+        return f"<SessionState {self.status.state}: {self.timeline!r}>"
+
+
+_FACTS: Final = attrgetter(
+    "status", "timeline", "plans", "commands", "config_options", "info", "usage"
+)
+
+Rule = Callable[[SessionState, Any], Item | None]
+
+
+def _create(state: SessionState, kind: Kind, item_id: str) -> Any:
+    item = getattr(state, kind.table)[item_id] = new_item(kind, item_id, len(state.timeline))
+    state.timeline.append(item)
+    return item
+
+
+def _chunk_rule(kind: Kind) -> Rule:
+    table, grown = attrgetter(kind.table), attrgetter(kind.grows)
+    id_of = attrgetter(kind.chunk.__struct_fields__[0])
+
+    def append(state: SessionState, chunk: Any) -> Any:
+        item = table(state).get(id_of(chunk)) or _create(state, kind, id_of(chunk))
+        grown(item).append(chunk.content)
+        return item
+
+    def append_output(state: SessionState, chunk: v2.TerminalOutputChunk) -> Any:
+        item = table(state).get(id_of(chunk)) or _create(state, kind, id_of(chunk))
+        with suppress(ValueError):  # TERM-4: bad base64 is skipped
+            item.output += _decoded(chunk.data)
+        return item
+
+    return append_output if kind.item is Terminal else append
+
+
+def _decoded(data: str) -> bytes:
+    return binascii.a2b_base64(data, strict_mode=True)
+
+
+def _upsert_rule(kind: Kind) -> Rule:
+    id_field, *names = kind.upsert.__struct_fields__
+    blank = new_item(kind, "", 0)
+
+    def upsert(state: SessionState, update: Any) -> Any:
+        item_id = getattr(update, id_field)
+        item = getattr(state, kind.table).get(item_id) or _create(state, kind, item_id)
+        _patch(state, item, update, names, blank)
+        return item
+
+    return upsert
+
+
+def _patch(state: SessionState, target: Any, update: Any, names: Any, blank: Any) -> None:
+    """ENT-3: absent keeps, null restores what `blank` has, and a value replaces."""
+    for name in names:
+        value = getattr(update, name)
+        if value is UNSET:
+            continue
+        default, old = getattr(blank, name), getattr(target, name)
+        if name == "meta":
+            # ENT-4. A new dict, because copies of the state share the old one.
+            merged = {} if value is None else old | value
+            value = {key: item for key, item in merged.items() if item is not None}
+        elif isinstance(default, bytearray):
+            try:
+                value = bytearray(_decoded(value.data) if value else b"")
+            except ValueError:
+                continue
+        elif isinstance(default, Content | list):
+            value = type(default)(value or ())  # a copy: chunks will append to it
+        elif value is None:
+            value = default
+        if old and name not in _WORDLESS and old != value:
+            state.erased = True
+        setattr(target, name, value)
+
+
+def _patch_rule(name: str, shape: Any) -> Rule:
+    blank, names = shape(), shape.__struct_fields__
+    return lambda state, update: _patch(state, getattr(state, name), update, names, blank)
+
+
+def _set_status(state: SessionState, update: v2.StateUpdate) -> None:
+    state.status = update
+
+
+def _set_plan(state: SessionState, update: v2.PlanUpdate) -> None:
+    plan = update.plan
+    plan_id = str(plan.fields["planId"]) if isinstance(plan, v2.UnknownPlan) else plan.plan_id
+    state.erased |= plan_id in state.plans
+    state.plans[plan_id] = plan
+
+
+def _remove_plan(state: SessionState, update: v2.PlanRemoved) -> None:
+    state.erased |= state.plans.pop(update.plan_id, None) is not None
+
+
+def _set_commands(state: SessionState, update: v2.AvailableCommandsUpdate) -> None:
+    state.commands = update.available_commands
+
+
+def _set_config(state: SessionState, update: v2.ConfigOptionUpdate) -> None:
+    state.config_options = update.config_options
+
+
+def _keep_unknown(state: SessionState, update: v2.UnknownUpdate) -> Item:
+    item = Extension(str(len(state.extensions)), len(state.timeline), update=update)
+    state.extensions.append(item)
+    state.timeline.append(item)
+    return item
+
+
+_RULES: Final[dict[type, Rule]] = {
+    **{kind.upsert: _upsert_rule(kind) for kind in KINDS},
+    **{kind.chunk: _chunk_rule(kind) for kind in KINDS if kind.chunk},
+    v2.StateUpdate: _set_status,
+    v2.PlanUpdate: _set_plan,
+    v2.PlanRemoved: _remove_plan,
+    v2.AvailableCommandsUpdate: _set_commands,
+    v2.ConfigOptionUpdate: _set_config,
+    v2.SessionInfoUpdate: _patch_rule("info", Info),
+    v2.UsageUpdate: _patch_rule("usage", Usage),
+    v2.UnknownUpdate: _keep_unknown,
+    v2.Notice: lambda state, update: None,  # NOTE-1: not history
+    v2.ReplayComplete: lambda state, update: None,
+}
