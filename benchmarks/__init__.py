@@ -1,0 +1,1 @@
+"""Antiphon and the official SDKs on the same workloads. See docs/performance.md."""

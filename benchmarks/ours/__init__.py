@@ -1,0 +1,1 @@
+"""An agent and a client on Antiphon."""

@@ -1,0 +1,1 @@
+"""Agents and a client on the official Python SDK."""

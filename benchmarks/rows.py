@@ -1,0 +1,96 @@
+"""Every row of the benchmarks, with its target."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+from benchmarks import workloads
+from benchmarks.in_process import appending, diffing, listing
+from benchmarks.probes import command, duration, memory, rate, start_up
+from benchmarks.sides import (
+    ANTIPHON,
+    ON_SQLITE,
+    OURS,
+    PEERS,
+    V1_AGENT,
+    V1_CLIENT,
+    V1_PEERS,
+    V2_PEERS,
+    Side,
+)
+from benchmarks.table import Row
+from benchmarks.workloads import CHUNKS, LONG_MESSAGE, MIB, TURNS, Workload
+
+SAME = 1.5
+"""The ratio up to which two costs count as the same."""
+
+# What a rate counts, as a key of `Workload.counts` and a divisor.
+RATES = {
+    "chunks/s": ("chunks", 1),
+    "turns/s": ("end_turn", 1),
+    "text MiB/s": ("text bytes", MIB),
+    "output MiB/s": ("terminal bytes", MIB),
+}
+
+
+def race(
+    name: str,
+    title: str,
+    workload: Workload,
+    unit: str,
+    target: float,
+    rivals: Sequence[Side] = V2_PEERS,
+    ours: Side = OURS,
+) -> Row:
+    """Return a row in which each side runs `workload` between its own client and agent."""
+    first, *others = (rate(side, workload, *RATES[unit]) for side in (ours, *rivals))
+    return Row(name, title, unit, first, others, target)
+
+
+def footprint(role: str) -> Row:
+    ours, *peers = (memory(side, role) for side in (OURS, *PEERS))
+    return Row(f"{role}-memory", f"Memory of the {role}", "MiB", ours, peers, 0.6)
+
+
+ROWS = [
+    race("chunks", "16-byte chunks", CHUNKS, "chunks/s", 6, PEERS),
+    race("turns", "One-chunk turns", TURNS, "turns/s", 3),
+    race("large", "8 MiB chunks", workloads.LARGE_CHUNKS, "text MiB/s", 2, PEERS),
+    Row("start", "Spawn to `initialize` reply", "ms", start_up(OURS), [*map(start_up, PEERS)], 0.5),
+    footprint("agent"),
+    footprint("client"),
+    race("sqlite-chunks", "Chunks with SQLite on", CHUNKS, "chunks/s", 3, PEERS, ON_SQLITE),
+    race("sqlite-turns", "Turns with SQLite on", TURNS, "turns/s", 1, V2_PEERS, ON_SQLITE),
+    race("v1-up", "Chunks from a v1 agent", CHUNKS, "chunks/s", 3, V1_PEERS, V1_AGENT),
+    race("v1-down", "Chunks to a v1 client", CHUNKS, "chunks/s", 3, V1_PEERS, V1_CLIENT),
+    race("v1-turns", "One-chunk turns in v1", TURNS, "turns/s", 2, V1_PEERS, V1_CLIENT),
+    race("mix", "A coding agent's mix", workloads.MIX, "turns/s", 4),
+    race("cjk", "CJK and emoji text", workloads.WIDE_TEXT, "chunks/s", 2, PEERS),
+    race("meta", "Heavy `_meta`", workloads.HEAVY_META, "chunks/s", 2, PEERS),
+    race("unknown", "Every tenth update unknown", workloads.UNKNOWN_VARIANTS, "chunks/s", 2),
+    race("terminal", "100 MB from a terminal", workloads.TERMINAL, "output MiB/s", 2),
+    race("long-session", "10,000 turns in a session", workloads.LONG_SESSION, "turns/s", 2),
+    race("many-sessions", "1,000 sessions at once", workloads.MANY_SESSIONS, "turns/s", 2),
+    Row(
+        "replay",
+        "Replay of 100,000 chunks",
+        "ms",
+        duration("replaying", ON_SQLITE, LONG_MESSAGE, "replay"),
+        [duration("streaming them", ON_SQLITE, LONG_MESSAGE, "run")],
+        0.2,
+    ),
+    Row("list", "A page of 100,000 sessions", "µs", listing(100_000), [listing(100)], SAME),
+    Row(
+        "append", "Append among 100,000 sessions", "µs", appending(100_000), [appending(100)], SAME
+    ),
+    Row("diff", "Diff of 100,000 lines", "ms", diffing(100_000), [diffing(10_000)], 10 * SAME),
+    Row(
+        "help",
+        "`antiphon --help`",
+        "ms",
+        command("antiphon --help", [ANTIPHON, "--help"]),
+        [command("`import asyncio, msgspec`", [sys.executable, "-c", "import asyncio, msgspec"])],
+        2,
+    ),
+]
