@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TypeAlias
 
+from antiphon.protocol.errors import StoreError
 from antiphon.store.contract import (
     Claim,
     ClaimLost,
     Entry,
     Log,
     SessionBusy,
+    SessionExists,
     SessionMissing,
     SessionRecord,
     Store,
@@ -24,10 +27,12 @@ __all__ = [
     "Log",
     "MemoryStore",
     "SessionBusy",
+    "SessionExists",
     "SessionMissing",
     "SessionRecord",
     "Store",
     "StoreSetting",
+    "default_path",
     "open_store",
 ]
 
@@ -36,8 +41,35 @@ StoreSetting: TypeAlias = "str | os.PathLike[str] | Store | None"
 
 def open_store(setting: StoreSetting, name: str) -> Store:
     """Return the store that `setting` names, else `ANTIPHON_STORE`, else the file for `name`."""
-    if setting is None:
-        setting = os.environ.get("ANTIPHON_STORE") or None
+    setting = setting if setting not in (None, "") else os.environ.get("ANTIPHON_STORE")
     if setting == ":memory:":
         return MemoryStore()
-    raise NotImplementedError
+    if isinstance(setting, str) and (url := re.match(r"(\w[\w+]+)://", setting)):
+        return _open_url(setting, scheme=url[1])
+    if setting is None or isinstance(setting, str | os.PathLike):
+        from antiphon.store.sqlite import SqliteStore
+
+        return SqliteStore(setting or default_path(name))
+    return setting
+
+
+def default_path(name: str) -> str:
+    """Return the file of the agent called `name`, in the user's state folder."""
+    from platformdirs import user_state_dir
+
+    stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[:64].strip("-")
+    if stem != name or re.fullmatch(r"|con|prn|aux|nul|(com|lpt)\d", stem):  # Windows' devices
+        from hashlib import sha256
+
+        stem = f"{stem}_{sha256(name.encode('utf-8', 'surrogatepass')).hexdigest()[:16]}"
+    return os.path.join(user_state_dir("antiphon", appauthor=False), f"{stem}.db")
+
+
+def _open_url(url: str, scheme: str) -> Store:
+    if scheme not in ("postgresql", "postgres"):  # the rest of the URL may hold a password
+        raise StoreError(f"A store is a path, a postgresql:// URL or :memory:, not {scheme}://")
+    try:
+        from antiphon.store.postgres import PostgresStore
+    except ImportError as error:
+        raise StoreError("A PostgreSQL store needs: pip install 'antiphon[postgres]'") from error
+    return PostgresStore(url)

@@ -8,12 +8,12 @@ Only the holder of a session's claim writes. Every failure is a `StoreError`.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import ClassVar, Protocol, Self
 
-from msgspec import UNSET, Struct, UnsetType, field
+from msgspec import UNSET, Struct, UnsetType, field, structs
 
 from antiphon.protocol import v2
-from antiphon.protocol.codec import decode, encode
+from antiphon.protocol.codec import decode, encode, shaped
 from antiphon.protocol.errors import StoreError
 from antiphon.protocol.model import Model
 
@@ -21,13 +21,33 @@ from antiphon.protocol.model import Model
 class SessionMissing(StoreError):
     """The store has no such session."""
 
+    @classmethod
+    def of(cls, session_id: str) -> Self:
+        return cls(f"There is no session {session_id!r}")
+
 
 class SessionBusy(StoreError):
     """Another process holds the session's claim."""
 
+    @classmethod
+    def of(cls, session_id: str) -> Self:
+        return cls(f"Session {session_id!r} is open in another process; close it there first")
+
+
+class SessionExists(StoreError):
+    """The id of a new session is taken."""
+
+    @classmethod
+    def of(cls, session_id: str) -> Self:
+        return cls(f"Session {session_id!r} already exists")
+
 
 class ClaimLost(StoreError):
     """The claim was released or taken over, so nothing was written."""
+
+    @classmethod
+    def of(cls, session_id: str) -> Self:
+        return cls(f"This process no longer owns session {session_id!r}")
 
 
 class SessionRecord(Model, omit_defaults=True):
@@ -53,7 +73,8 @@ class Entry(Model, omit_defaults=True):
     _skips = ("updates",)  # one malformed update from another agent must not lock a session
 
     def to_bytes(self) -> bytes:
-        return encode(self)
+        updates = [shaped(each) if each.update._reshape else each for each in self.updates]
+        return encode(structs.replace(self, updates=updates))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Entry:
@@ -80,8 +101,11 @@ class Log(Struct):
 class Store(Protocol):
     """A store opens itself on first use, and is used from one event loop."""
 
+    shared: ClassVar[bool]
+    """Whether a second server joins a busy session, by `follow` and `post`, or is turned away."""
+
     async def create(self, record: SessionRecord) -> Claim:
-        """Store a new, empty session and claim it. An id that is taken is an error."""
+        """Store a new, empty session and claim it, or raise `SessionExists`."""
 
     async def get(self, session_id: str) -> SessionRecord | None: ...
 

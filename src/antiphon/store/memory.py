@@ -5,14 +5,15 @@ from __future__ import annotations
 import asyncio
 import heapq
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
-from antiphon.protocol.errors import StoreError
 from antiphon.store.contract import (
     Claim,
     ClaimLost,
     Entry,
     Log,
     SessionBusy,
+    SessionExists,
     SessionMissing,
     SessionRecord,
 )
@@ -42,12 +43,15 @@ class _Stored:
 class MemoryStore:
     """The `Store` for `store=":memory:"`. It keeps entries as they are, without encoding them."""
 
+    shared: ClassVar[bool] = False
+
     def __init__(self) -> None:
         self._sessions: dict[str, _Stored] = {}
+        self._fence = 0
 
     async def create(self, record: SessionRecord) -> Claim:
         if record.id in self._sessions:
-            raise StoreError(f"Session {record.id} already exists")
+            raise SessionExists.of(record.id)
         self._sessions[record.id] = _Stored(record)
         return await self.claim(record.id)
 
@@ -70,9 +74,9 @@ class MemoryStore:
     async def claim(self, session_id: str) -> Claim:
         stored = self._find(session_id)
         if stored.claimed:
-            raise SessionBusy(f"Session {session_id} is open elsewhere")
+            raise SessionBusy.of(session_id)
         stored.claimed = True
-        stored.fence += 1
+        stored.fence = self._fence = self._fence + 1
         return Claim(session_id, stored.fence)
 
     async def release(self, claim: Claim) -> None:
@@ -127,11 +131,11 @@ class MemoryStore:
 
     def _find(self, session_id: str) -> _Stored:
         if session_id not in self._sessions:
-            raise SessionMissing(f"There is no session {session_id}")
+            raise SessionMissing.of(session_id)
         return self._sessions[session_id]
 
     def _held(self, claim: Claim) -> _Stored:
         stored = self._sessions.get(claim.session_id)
         if not stored or not stored.claimed or stored.fence != claim.fence:
-            raise ClaimLost(f"This process no longer owns session {claim.session_id}")
+            raise ClaimLost.of(claim.session_id)
         return stored
