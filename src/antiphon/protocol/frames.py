@@ -1,0 +1,101 @@
+"""JSON-RPC 2.0 messages, one to a frame (FRAME-1)."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from functools import cache
+from typing import Any, Final, Literal
+
+import msgspec
+from msgspec import UNSET, Raw, Struct
+
+from antiphon.protocol.codec import decoder, encode, encode_as_is, shaped, without_lone_surrogates
+from antiphon.protocol.errors import RequestError
+
+UPDATE: Final = "session/update"
+RequestId = int | str
+
+
+class Oversized(bytes):
+    """The start of a frame that passed the size limit. The transport discarded the rest."""
+
+    __slots__ = ()
+
+
+class Envelope(Struct, gc=False):
+    """Any message, with its payload unread and nothing yet assumed about the other members."""
+
+    jsonrpc: Any = None
+    id: Any = UNSET
+    method: Any = UNSET
+    params: Raw = Raw()
+    result: Raw = Raw()
+    error: Raw = Raw()
+
+    @property
+    def request_id(self) -> RequestId | None:
+        """The id, if it is one that can be answered (FRAME-3)."""
+        return self.id if type(self.id) in (int, str) else None
+
+
+_ENVELOPE: Final = msgspec.json.Decoder(Envelope)
+
+
+class _Notification(Struct, gc=False):
+    jsonrpc: str
+    method: str
+    params: Any
+
+
+def read_envelope(frame: bytes) -> Envelope:
+    """Raise `ValidationError` for JSON that is no object, and `ValueError` for what is no JSON."""
+    try:
+        return _ENVELOPE.decode(frame)
+    except msgspec.DecodeError:
+        mended = without_lone_surrogates(frame.removeprefix(codecs.BOM_UTF8))
+        # Syntax first: `[INFO] ready` is no JSON, though it starts like an array.
+        return _ENVELOPE.decode(decoder(Raw).decode(mended))
+
+
+def read_head(frame: bytes) -> Envelope:
+    """Return the members ahead of the payload of a frame that cannot be read whole."""
+    head = re.match(rb'\s*\{[^{\[]*?"(params|result|error)"\s*:', frame[:1024])
+    try:
+        return read_envelope(head[0] + b"null}") if head else Envelope()
+    except ValueError:
+        return Envelope()
+
+
+@cache
+def update_decoder(notification: type) -> msgspec.json.Decoder[Any]:
+    """Return a decoder that reads a strictly valid update in one pass, and nothing else."""
+    members = [("jsonrpc", Literal["2.0"]), ("method", Literal[UPDATE]), ("params", notification)]
+    return decoder(msgspec.defstruct("Update", members, forbid_unknown_fields=True, gc=False))
+
+
+def update_frame(notification: Any) -> bytes:
+    if not notification.update._reshape:
+        try:
+            return encode_as_is(_Notification("2.0", UPDATE, notification))
+        except UnicodeEncodeError:
+            pass
+    return notification_frame(UPDATE, notification)
+
+
+def notification_frame(method: str, params: Any) -> bytes:
+    return encode(_Notification("2.0", method, shaped(params)))
+
+
+def request_frame(request_id: RequestId, method: str, params: Any) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": shaped(params)})
+
+
+def result_frame(request_id: RequestId, result: Any) -> bytes:
+    return encode({"jsonrpc": "2.0", "id": request_id, "result": shaped(result)})
+
+
+def error_frame(request_id: RequestId | None, error: RequestError) -> bytes:
+    data = {} if error.data is None else {"data": error.data}
+    body = {"code": error.code, "message": error.message, **data}
+    return encode({"jsonrpc": "2.0", "id": request_id, "error": body})

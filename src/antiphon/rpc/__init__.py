@@ -1,0 +1,1 @@
+"""One JSON-RPC peer for both roles: ids, order, cancellation and closing."""

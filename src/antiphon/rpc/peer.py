@@ -1,0 +1,297 @@
+"""The `Endpoint` at the edge: turns typed messages into frames, and frames into typed messages."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import count
+from typing import Any, Final, TypeAlias
+
+import msgspec
+from msgspec import UNSET
+
+from antiphon.protocol import frames, v2
+from antiphon.protocol.call import Call, Endpoint
+from antiphon.protocol.codec import decode
+from antiphon.protocol.errors import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    PARSE_ERROR,
+    ConnectionClosed,
+    InvalidValue,
+    RequestError,
+)
+from antiphon.protocol.frames import Envelope, Oversized, RequestId
+from antiphon.protocol.limits import Limits
+from antiphon.protocol.model import Method
+from antiphon.transport import Transport
+
+logger = logging.getLogger("antiphon.rpc")
+
+Methods: TypeAlias = Mapping[str, Method[Any, Any]]
+
+_CANCEL: Final = v2.CANCEL_REQUEST.name
+_UNREADABLE: Final = (ValueError, RecursionError)
+
+
+class Peer:
+    """Passes what arrives to `handler`, in order, and sends what it is given as an `Endpoint`.
+
+    Params and results are plain JSON until `speak` names their types, and always for `initialize`,
+    whose version decides its shape. A client sets `ignores_noise`, because agents log to stdout.
+    """
+
+    def __init__(
+        self, transport: Transport, limits: Limits, *, ignores_noise: bool = False
+    ) -> None:
+        self.transport = transport
+        self.limits = limits
+        self.ended: asyncio.Future[ConnectionClosed] = asyncio.get_running_loop().create_future()
+        """Has the reason once no more can arrive. Shield it to wait, since others wait too."""
+        self._ignores_noise = ignores_noise
+        self._send = transport.send
+        self._ids = count()
+        self._sent: dict[RequestId, Call] = {}
+        self._received: dict[RequestId, Call] = {}
+        self._all_answered = asyncio.Event()
+        self._reason: ConnectionClosed | None = None
+        self.speak({}, {})
+
+    def start(self, handler: Endpoint) -> None:
+        self.handler = handler
+        self.transport.start(self, self.limits.message_bytes)
+
+    def speak(self, incoming: Methods, outgoing: Methods) -> None:
+        """Read the peer's params by `incoming`, and its results by `outgoing`."""
+        self._params = {name: m.params for name, m in incoming.items() if name != "initialize"}
+        self._results = {name: m.result for name, m in outgoing.items() if name != "initialize"}
+        update = self._params.get(frames.UPDATE)
+        self._decode_update = frames.update_decoder(update).decode if update else None
+
+    async def finish_answering(self) -> None:
+        """Wait until each of the peer's requests has been answered."""
+        while self._received:
+            self._all_answered.clear()
+            await self._all_answered.wait()
+
+    async def close(self, reason: str = "The connection was closed") -> None:
+        self.input_ended(ConnectionClosed(reason))
+        await self.transport.close()
+
+    # Sending
+
+    def request(self, call: Call) -> None:
+        if self._reason:
+            call.finish(self._reason)
+            return
+        request_id = call.id = next(self._ids)
+        try:
+            frame = frames.request_frame(request_id, call.method, call.params)
+            self.limits.check(frame, call.params)
+        except InvalidValue as error:
+            call.finish(error)
+            return
+        self._sent[request_id] = call
+        call.on_withdraw = partial(self._withdraw, request_id)
+        self._send(frame)
+
+    def notify(self, method: str, params: Any) -> None:
+        frame = frames.notification_frame(method, params)
+        self.limits.check(frame, params)
+        self._send(frame)
+
+    def update(self, notification: Any, frame: bytes | None) -> None:
+        self._send(frame or frames.update_frame(notification))
+
+    def _withdraw(self, request_id: RequestId) -> None:
+        self.notify(_CANCEL, v2.CancelRequestNotification(request_id))
+
+    def _answer(self, request_id: RequestId, outcome: Any) -> None:
+        del self._received[request_id]
+        if not self._received:
+            self._all_answered.set()
+        try:
+            if isinstance(outcome, BaseException):
+                frame = frames.error_frame(request_id, RequestError.of(outcome))
+            else:
+                frame = frames.result_frame(request_id, outcome)
+                self.limits.check(frame, outcome)
+        except InvalidValue as error:
+            problem = RequestError(INTERNAL_ERROR, f"The answer cannot be sent: {error}")
+            frame = frames.error_frame(request_id, problem)
+        self._send(frame)
+
+    # Receiving
+
+    def input_ended(self, reason: ConnectionClosed) -> None:
+        if self._reason:
+            return
+        self._reason = reason
+        sent, self._sent = self._sent, {}
+        for call in sent.values():  # FRAME-7
+            _guarded(call.finish, reason)
+        if not self.ended.done():
+            self.ended.set_result(reason)
+
+    def frames_received(self, batch: list[bytes]) -> None:
+        trivial = self.limits.trivial_bytes
+        for frame in batch:
+            if self._decode_update:
+                try:
+                    notification = self._decode_update(frame).params
+                    if len(frame) > trivial:
+                        self.limits.check(frame, notification)
+                except _UNREADABLE:
+                    pass
+                else:
+                    try:
+                        self.handler.update(notification, frame)
+                    except Exception:
+                        logger.exception("Failed to handle an update")
+                    continue
+            _guarded(self._receive, frame)
+
+    def _receive(self, frame: bytes) -> None:
+        if self._reason or not frame or frame.isspace():
+            return
+        try:
+            if type(frame) is Oversized:
+                raise self.limits.too_long
+            message = frames.read_envelope(frame)
+            if len(frame) > self.limits.trivial_bytes and self.limits.may_be_too_deep(frame):
+                self.limits.check(frame, decode(Any, message.params or message.result or b"0"))
+            self._dispatch(message)
+        except RecursionError:
+            self._refuse(frames.read_head(frame), self.limits.too_deep)
+        except InvalidValue as error:
+            self._refuse(frames.read_head(frame), error)
+        except msgspec.ValidationError:
+            if frame.lstrip().startswith(b"["):  # FRAME-2
+                self._reject(None, INVALID_REQUEST, "Invalid request: batches are not supported")
+            else:
+                self._noise(frame, INVALID_REQUEST, "Invalid request: expected an object")
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            self._noise(frame, PARSE_ERROR, f"Parse error: {error}")
+
+    def _dispatch(self, message: Envelope) -> None:
+        if message.method is UNSET and (message.result or message.error):
+            self._take_response(message)
+        elif message.jsonrpc != "2.0" or type(message.method) is not str:
+            problem = 'Invalid request: expected "jsonrpc": "2.0" and a method'
+            if message.id is UNSET and message.method is UNSET:
+                self._noise(b"an object that is no message", INVALID_REQUEST, problem)
+            else:
+                self._reject(message.request_id, INVALID_REQUEST, problem)
+        elif message.id is UNSET:
+            self._take_notification(message)
+        elif message.request_id is None:
+            problem = "Invalid request: an id is a string or an integer"
+            self._reject(None, INVALID_REQUEST, problem)
+        else:
+            self._take_request(message.id, message)
+
+    def _params_of(self, message: Envelope) -> Any:
+        shape = self._params.get(message.method, Any)
+        absent = not message.params or message.params == _NULL
+        return decode(shape, b"{}" if absent else message.params)  # FRAME-5
+
+    def _take_request(self, request_id: RequestId, message: Envelope) -> None:
+        if request_id in self._received:
+            self._reject(request_id, INVALID_REQUEST, "Invalid request: that id is still pending")
+            return
+        if len(self._received) >= self.limits.pending_requests:
+            limit = self.limits.pending_requests
+            self._reject(request_id, INTERNAL_ERROR, f"Over the limit of {limit} pending requests")
+            return
+        try:
+            params = self._params_of(message)
+        except InvalidValue as error:
+            self._send(frames.error_frame(request_id, RequestError.invalid_params(error)))
+            return
+        call = Call(message.method, params, partial(self._answer, request_id))
+        call.id = request_id
+        self._received[request_id] = call
+        try:
+            self.handler.request(call)
+        except RequestError as error:
+            call.finish(error)
+        except Exception as error:
+            logger.exception("Failed to handle %r", message.method)
+            call.finish(error)
+        self._drop_if_deaf()
+
+    def _take_notification(self, message: Envelope) -> None:
+        try:
+            if message.method == _CANCEL:
+                request_id = decode(
+                    v2.CancelRequestNotification, message.params or b"{}"
+                ).request_id
+                if request_id in self._received:
+                    self._received[request_id].withdraw()
+                return
+            params = self._params_of(message)
+        except InvalidValue as error:
+            logger.warning("Dropped an invalid %r: %r", message.method, str(error))
+            return
+        if message.method == frames.UPDATE and self._decode_update:
+            _guarded(self.handler.update, params, None)
+        else:
+            _guarded(self.handler.notify, message.method, params)
+
+    def _take_response(self, message: Envelope) -> None:
+        call = self._sent.get(message.id) if message.request_id is not None else None
+        if call is None:
+            logger.info("Dropped a response to no request: %.200r", bytes(message.error))
+            return
+        try:
+            if message.error and message.error != _NULL:
+                error = decode(v2.ErrorObject, message.error)
+                data = None if error.data is UNSET else error.data
+                outcome = RequestError(error.code, error.message, data)
+            else:
+                shape = self._results.get(call.method) or Any
+                # Some peers send null where the schema wants an empty object.
+                empty = not message.result or (message.result == _NULL and shape is not Any)
+                outcome = decode(shape, b"{}" if empty else message.result)
+        except (InvalidValue, UnicodeDecodeError) as error:
+            outcome = RequestError(INTERNAL_ERROR, f"Invalid response to {call.method}: {error}")
+        del self._sent[message.id]
+        _guarded(call.finish, outcome)
+
+    def _refuse(self, head: Envelope, error: InvalidValue) -> None:
+        """Tell whoever waits for a message that it was past a limit."""
+        logger.warning("Dropped a message: %s", error)
+        if head.method is UNSET and head.request_id is not None:
+            if call := self._sent.pop(head.id, None):
+                problem = f"Invalid response to {call.method}: {error}"
+                call.finish(RequestError(INTERNAL_ERROR, problem))
+        elif not (self._ignores_noise and head.method is not UNSET and head.id is UNSET):
+            self._reject(head.request_id, INVALID_REQUEST, f"Invalid request: {error}")
+
+    def _noise(self, frame: bytes, code: int, problem: str) -> None:
+        if self._ignores_noise:
+            logger.info("Ignored a line that is no message: %r", frame[:200])
+        else:
+            self._reject(None, code, problem)
+
+    def _reject(self, request_id: RequestId | None, code: int, problem: str) -> None:
+        self._send(frames.error_frame(request_id, RequestError(code, problem)))
+        self._drop_if_deaf()
+
+    def _drop_if_deaf(self) -> None:
+        """Bound the answers that pile up for a peer that sends but never reads."""
+        if self.transport.backlog > 4 * (self.limits.message_bytes + self.limits.backlog_bytes):
+            self.input_ended(ConnectionClosed("The peer sends requests but reads no answers"))
+
+
+_NULL: Final = msgspec.Raw(b"null")
+
+
+def _guarded(step: Callable[..., object], *arguments: Any) -> None:
+    """Keep a fault in handling one message from losing those behind it."""
+    try:
+        step(*arguments)
+    except Exception:
+        logger.exception("Failed to handle a message")

@@ -1,0 +1,105 @@
+"""Reads a pipe: on the event loop where that can watch it, and from a thread where it cannot."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import stat
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+PIPE_SIZE = 1024 * 1024
+
+# A fresh buffer of this size for each read would cost more than a small message does.
+_scratch = threading.local()
+
+
+def can_poll(fd: int) -> bool:
+    """Whether the loop can watch `fd`. No loop does that for files, or for pipes on Windows."""
+    mode = os.fstat(fd).st_mode
+    return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+
+
+def post(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+    """Run `callback` on a loop that may have closed while this thread was blocked."""
+    with suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback)
+
+
+class PipeReader:
+    """Owns `fd`, and passes what it reads to `on_data`; `b""` is the end of input."""
+
+    def __init__(self, fd: int, on_data: Callable[[bytes], object]) -> None:
+        self._fd = fd
+        self._on_data = on_data
+        self._loop = asyncio.get_running_loop()
+        self._polled = can_poll(fd)
+        self._closed = False
+        self._paused = True
+        self._may_read = threading.Event()
+        self._undelivered = False
+        if not self._polled:
+            threading.Thread(target=self._read_blocking, name="antiphon-read", daemon=True).start()
+        self.resume()
+
+    def pause(self) -> None:
+        if self._polled and not self._paused:
+            self._loop.remove_reader(self._fd)
+        self._paused = True
+
+    def resume(self) -> None:
+        if self._paused and not self._closed:
+            self._paused = False
+            if self._polled:
+                self._loop.add_reader(self._fd, self._read_ready)
+            elif not self._undelivered:
+                self._allow_one_read()
+
+    def close(self) -> None:
+        if not self._closed:
+            self.pause()
+            self._closed = True
+            if self._polled:
+                os.close(self._fd)
+            else:
+                self._may_read.set()  # the thread closes the descriptor, since it may be using it
+
+    def _read_ready(self) -> None:
+        if not hasattr(_scratch, "view"):
+            _scratch.view = memoryview(bytearray(PIPE_SIZE))
+        try:
+            size = os.readv(self._fd, (_scratch.view,))
+        except BlockingIOError:
+            return
+        except OSError:
+            size = 0
+        if not size:
+            self.close()
+        self._on_data(_scratch.view[:size].tobytes())
+
+    def _allow_one_read(self) -> None:
+        self._undelivered = True
+        self._may_read.set()
+
+    def _read_blocking(self) -> None:
+        while self._may_read.wait() and not self._closed:
+            self._may_read.clear()
+            data = b""
+            with suppress(OSError):
+                data = os.read(self._fd, PIPE_SIZE)
+            post(self._loop, partial(self._deliver, data))
+        os.close(self._fd)
+
+    def _deliver(self, data: bytes) -> None:
+        self._undelivered = False
+        if self._closed:
+            self._may_read.set()
+            return
+        if not data:
+            self.close()
+        self._on_data(data)
+        if not self._paused and not self._undelivered:
+            self._allow_one_read()

@@ -1,0 +1,155 @@
+"""Writes lines to a pipe: joined for speed, yet on time even while a handler blocks the loop.
+
+The loop writes what the pipe takes at once. A thread writes the rest, and whatever the loop has
+left waiting for too long. Where the pipe cannot be polled, the thread writes everything.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+
+from antiphon.transport import HIGH_WATER
+from antiphon.transport.pipe_reader import PIPE_SIZE, can_poll, post
+
+# With a GIL switch of 5 ms on top, a line waits well under the 20 ms that we promise.
+_TICK = 0.004
+_STALE = 0.003
+_PARK_AFTER = 1.0  # an idle process does not wake
+
+
+class PipeWriter:
+    """Owns `fd`. Once the pipe breaks, lines are dropped and `on_break` is called."""
+
+    def __init__(self, fd: int, on_break: Callable[[], object]) -> None:
+        self._fd = fd
+        self._on_break = on_break
+        self._loop = asyncio.get_running_loop()
+        self._polled = can_poll(fd)
+        self._lines: list[bytes] = []
+        self._unwritten: deque[memoryview] = deque()
+        self._queued = 0  # changed only by the loop
+        self._written = 0  # changed only under the lock
+        self._lock = threading.Lock()
+        self._scheduled = False
+        self._scheduled_at = 0.0
+        self._parked = False
+        self._closing = False
+        self._wake = threading.Event()
+        self._progress = asyncio.Event()
+        self._finished = asyncio.Event()
+        if self._polled:
+            os.set_blocking(fd, False)
+            widen(fd)
+        threading.Thread(target=self._watch, name="antiphon-write", daemon=True).start()
+
+    @property
+    def backlog(self) -> int:
+        return self._queued - self._written
+
+    def send(self, line: bytes) -> None:
+        self._lines.append(line)
+        self._queued += len(line) + 1
+        if not self._scheduled:
+            self._scheduled = True
+            self._scheduled_at = monotonic()
+            self._loop.call_soon(self._flush)
+            if self._parked:
+                self._wake.set()
+
+    async def drain(self) -> None:
+        while self.backlog > HIGH_WATER and not self._closing:
+            self._progress.clear()
+            await self._progress.wait()
+
+    async def close(self, timeout: float) -> None:
+        """Write the rest and close the pipe. Past `timeout` the thread is left to finish that."""
+        self._closing = True
+        self._progress.set()
+        self._wake.set()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._finished.wait()
+
+    def _flush(self) -> None:
+        self._scheduled = False
+        if self._finished.is_set():
+            self._lines.clear()
+            return
+        if self._polled and not self._closing and self._lock.acquire(blocking=False):
+            try:
+                self._write()
+            finally:
+                self._lock.release()
+            self._progress.set()
+        if self._lines or self._unwritten:
+            self._wake.set()
+
+    def _write(self) -> None:
+        """Write until nothing is left or the pipe would block. The caller holds the lock."""
+        while self._unwritten or self._join_lines():
+            data = self._unwritten.popleft()
+            try:
+                size = os.write(self._fd, data)
+            except BlockingIOError:
+                size = 0
+            except OSError:
+                size = len(data)
+                post(self._loop, self._on_break)
+            self._written += size
+            if size < len(data):
+                self._unwritten.appendleft(data[size:])
+                return
+
+    def _join_lines(self) -> bool:
+        # The loop may append meanwhile, so take exactly the lines that were counted.
+        lines = self._lines[:]
+        if not lines:
+            return False
+        del self._lines[: len(lines)]
+        if len(lines[-1]) > PIPE_SIZE:  # senders drain after such a line; spare it the copy
+            large, lines[-1] = lines[-1], b""
+            self._unwritten += map(memoryview, (b"\n".join(lines), large, b"\n"))
+        else:
+            lines.append(b"")
+            self._unwritten.append(memoryview(b"\n".join(lines)))
+        return True
+
+    def _watch(self) -> None:
+        while not self._closing:
+            self._parked = monotonic() - self._scheduled_at > _PARK_AFTER
+            woken = self._wake.wait(None if self._parked and not self._lines else _TICK)
+            self._wake.clear()
+            if woken or (self._lines and monotonic() - self._scheduled_at > _STALE):
+                self._write_blocking()
+        self._write_blocking()
+        if self._polled:
+            os.set_blocking(self._fd, True)  # the flag is shared with whoever else has the pipe
+        os.close(self._fd)
+        post(self._loop, self._finished.set)
+
+    def _write_blocking(self) -> None:
+        while self._lines or self._unwritten:
+            with self._lock:
+                # Blocking lets one call write megabytes without ever needing the GIL.
+                if self._polled:
+                    os.set_blocking(self._fd, True)
+                self._write()
+                if self._polled:
+                    os.set_blocking(self._fd, False)
+            post(self._loop, self._progress.set)
+
+
+def widen(fd: int) -> None:
+    """Ask for a pipe that takes a megabyte at once, where the system has such a setting."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
