@@ -1,0 +1,95 @@
+"""The pieces that everything is drawn with. Others' text enters only through `line` (SEC-1)."""
+
+from __future__ import annotations
+
+import re
+from typing import IO, Final
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.segment import Segment
+from rich.text import Text
+
+from antiphon.session.ansi import CONTROLS
+
+_HIDDEN: Final = re.compile(f"[\r{CONTROLS}]")
+_NEVER_WRAP: Final = 10**9
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit on the spot, leaving an agent at work
+
+
+def make_console(file: IO[str] | None = None) -> Console:
+    """Return a console that interprets nothing in a string, and wraps only for a terminal."""
+    console = _Console(file=file, markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _NEVER_WRAP
+    return console
+
+
+def visible(text: str) -> str:
+    """Spell out control characters. Removing them could hide part of what the user approves."""
+    return _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def line(*parts: str | tuple[str, str]) -> Text:
+    """Join strings and `(string, style)` pairs, taking each string as it stands."""
+    text = Text()
+    for part in parts:
+        words, style = (part, "") if isinstance(part, str) else part
+        text.append(visible(words), style)
+    return text
+
+
+class Margin:
+    """Draws `body` beside a mark. Later lines get `rest` instead, by default blank space."""
+
+    def __init__(
+        self, mark: str, body: RenderableType, style: str = "", *, rest: str | None = None
+    ) -> None:
+        self.mark = mark
+        self.body = body
+        self.style = style
+        self.rest = " " * cell_len(mark) if rest is None else rest
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        inner = options.update(width=max(options.max_width - cell_len(self.mark), 8), height=None)
+        mark, style = self.mark, console.get_style(self.style or "none")
+        for segments in Segment.split_lines(console.render(self.body, inner)):
+            yield Segment(mark if segments else mark.rstrip(), style)
+            yield from segments
+            yield Segment.line()
+            mark = self.rest
+
+
+def quoted(body: RenderableType, style: str = "dim") -> Margin:
+    return Margin("│ ", body, style, rest="│ ")
+
+
+class Lines:
+    """Text that is already safe, cut at the margin. Far faster than wrapping it at words."""
+
+    def __init__(self, text: str, style: str = "") -> None:
+        self.text = text
+        self.style = style
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        style, end, width = (
+            console.get_style(self.style or "none"),
+            Segment.line(),
+            options.max_width,
+        )
+        for row in self.text.split("\n"):
+            if console.is_terminal:
+                row = row.expandtabs()
+            for piece in _cut(row, width):
+                yield Segment(piece, style)
+                yield end
+
+
+def _cut(row: str, width: int) -> list[str]:
+    if not row.isascii():
+        return chop_cells(row, width)
+    return [row[start : start + width] for start in range(0, len(row) or 1, width)]
