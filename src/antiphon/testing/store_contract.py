@@ -122,7 +122,7 @@ async def each_log_reads_in_order_from_any_position(store: Store, other: Store) 
 @_check
 async def an_entry_comes_back_whole(store: Store, other: Store) -> None:
     state = v2.StateUpdate(Custom("_paused"), extra={"until": "noon"})
-    updates: list[v2.SessionUpdate] = [state, v2.UnknownSessionUpdate("_weather", {"rain": [1]})]
+    updates: list[v2.SessionUpdate] = [state, v2.UnknownUpdate("_weather", {"rain": [1]})]
     entries = [
         Entry([v2.SessionNotification("s", each) for each in updates], {"key": "m"}, '{"n": 1}'),
         Entry(),
