@@ -77,7 +77,7 @@ class Extensions:
     async def _run(self, name: str, params: Any, context: tuple[Any, ...]) -> Any:
         method, handler = self._handlers[name]
         try:
-            params = read(method.params, params)
+            params = read(method.params, to_json(params))
         except InvalidValue as error:
             raise RequestError.invalid_params(error) from None
         result = await settled(handler(params, *context))

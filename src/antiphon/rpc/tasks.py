@@ -59,6 +59,10 @@ class Tasks:
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         return self._own(work, _log_failure)
 
+    def own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Like `spawn`, for a task whose failure goes to whoever awaits it."""
+        return self._own(work, lambda task: task.cancelled() or task.exception())
+
     def answer(self, call: Call, work: Coroutine[Any, Any, Any], *, stoppable: bool = True) -> None:
         """Finish `call` with what `work` returns or raises. Withdrawing it stops the work."""
         task = self._own(work, partial(_finish, call))
@@ -79,7 +83,7 @@ class Tasks:
             await asyncio.wait(tasks, timeout=timeout)
 
     def _own(
-        self, work: Coroutine[Any, Any, T], when_done: Callable[[asyncio.Task[Any]], None]
+        self, work: Coroutine[Any, Any, T], when_done: Callable[[asyncio.Task[Any]], object]
     ) -> asyncio.Task[T]:
         def done(task: asyncio.Task[T]) -> None:
             self._tasks.discard(task)

@@ -18,6 +18,11 @@ class SessionTree:
         for notification in notifications:
             self.state_of(notification.session_id).apply(notification.update)
 
+    @property
+    def working(self) -> bool:
+        """Whether the root reports any work, in the foreground or the background."""
+        return self.root.busy or bool(self.root.status.background)
+
     def state_of(self, session_id: str) -> SessionState:
         if session_id not in self.states:
             self.states[session_id] = SessionState()

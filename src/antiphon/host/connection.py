@@ -1,0 +1,195 @@
+"""One client's requests, in v2: checked, and passed to a session, the registry or the backend."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from typing import Any, Final
+
+from antiphon.host import validation
+from antiphon.host.backend import Backend, Caller
+from antiphon.host.joining import join_new, join_resumed
+from antiphon.host.listing import list_page
+from antiphon.host.registry import Registry
+from antiphon.host.session import HostedSession
+from antiphon.protocol import v2
+from antiphon.protocol.call import Call
+from antiphon.protocol.capabilities import has, missing_for_method
+from antiphon.protocol.errors import NOT_FOUND, RequestError
+from antiphon.rpc.tasks import Tasks
+
+
+class Connection:
+    """The `Endpoint` behind an initialized client. `agent` is what that client was told."""
+
+    agent: v2.InitializeResponse
+
+    def __init__(self, caller: Caller, backend: Backend, registry: Registry) -> None:
+        self.caller = caller
+        self._backend = backend
+        self._registry = registry
+        self._tasks = Tasks()  # stopped when the client leaves
+        self._changes = Tasks()  # left to finish, since half a close or delete helps nobody
+
+    def request(self, call: Call) -> None:
+        try:
+            if call.method != "initialize" and missing_for_method(self.agent, call.method):
+                raise RequestError.method_not_found(call.method)  # ERR-1
+            _HANDLERS.get(call.method, Connection._pass_on)(self, call)
+        except RequestError as error:
+            call.finish(error)
+
+    def notify(self, method: str, params: Any) -> None:
+        if method != "session/cancel":
+            self._backend.notify(self.caller, method, params)
+        elif session := self.caller.sessions.get(params.session_id):
+            session.worker.cancel(session.id)
+        elif session := self._parent_of(params.session_id):
+            children = (s.subagents.get(params.session_id) for s in session.tree.states.values())
+            if any(child and has(child.capabilities, "cancel") for child in children):  # SUB-6
+                session.worker.cancel(params.session_id)
+
+    def update(self, notification: Any, frame: bytes | None) -> None:
+        """Clients send no updates."""
+
+    async def close(self) -> None:
+        await self._tasks.close()
+        await self._changes.wait()
+        for session in list(self.caller.sessions.values()):
+            self._registry.leave(session, self.caller)
+
+    def _initialize(self, call: Call) -> None:
+        def answered(outcome: Any) -> None:
+            if isinstance(outcome, v2.InitializeResponse):
+                self.agent = outcome
+            call.finish(outcome)
+
+        self.caller.info = call.params.info
+        self.caller.capabilities = call.params.capabilities or v2.ClientCapabilities()
+        self._backend.initialize(self.caller, call.relayed(call.method, call.params, answered))
+
+    def _pass_on(self, call: Call) -> None:
+        self._backend.request(self.caller, call)
+
+    def _login(self, call: Call) -> None:
+        methods = self.agent.auth_methods or ()
+        if call.params.method_id not in [m.method_id for m in methods if type(m) is v2.AgentLogin]:
+            raise validation.invalid("methodId: not one of the login methods")  # AUTH-2, AUTH-3
+        self._pass_on(call)
+
+    def _parent_of(self, session_id: str) -> HostedSession | None:
+        """Return the active session that has `session_id` among its descendants."""
+        active = self.caller.sessions.values()
+        return next((s for s in active if session_id in s.tree.states and s.id != session_id), None)
+
+    def _refuse_child(self, session_id: str) -> None:
+        if session_id not in self.caller.sessions and self._parent_of(session_id):  # SUB-6
+            raise validation.invalid("sessionId: this is a subagent's session")
+
+    def _active(self, session_id: str) -> HostedSession:
+        if session := self.caller.sessions.get(session_id):
+            return session
+        self._refuse_child(session_id)
+        raise RequestError.session_not_found(session_id)  # ERR-3
+
+    def _prompt(self, call: Call) -> None:
+        session = self._active(call.params.session_id)
+        validation.check_prompt(self.agent, call.params)
+        session.prompt(call)
+
+    def _set_config_option(self, call: Call) -> None:
+        if isinstance(call.params, v2.UnknownSetConfigOptionRequest):  # ERR-2
+            raise validation.invalid(f"type: {call.params.tag[:80]!r} is not supported")
+        self._active(call.params.session_id).worker.request(call)
+
+    def _cancel_item(self, call: Call) -> None:
+        session_id = call.params.session_id
+        session = self._parent_of(session_id) or self._active(session_id)
+        validation.check_cancellable(session.tree.states[session_id], call.params)
+        session.worker.request(call)
+
+    def _new(self, call: Call) -> None:
+        async def create() -> None:
+            await self._backend.admit(self.caller)
+            join_new(await self._registry.create(self.caller, call.params), self.caller, call)
+
+        validation.check_setup(self.agent, call.params)
+        self._tasks.answer(call, create())
+
+    def _resume(self, call: Call) -> None:
+        async def resume() -> None:
+            async with self._registry.lock(call.params.session_id):
+                await self._backend.admit(self.caller)
+                session = await self._registry.resume(self.caller, call.params)
+                try:
+                    await join_resumed(session, self.caller, call)
+                except BaseException:  # RES-6: a failed resume leaves no active session
+                    self._registry.leave(session, self.caller)
+                    raise
+
+        self._refuse_child(call.params.session_id)
+        validation.check_setup(self.agent, call.params)
+        self._tasks.answer(call, resume())
+
+    def _list(self, call: Call) -> None:
+        async def page() -> v2.ListSessionsResponse:
+            await self._backend.admit(self.caller)
+            return await list_page(self._registry.store, self.caller.user, call.params)
+
+        self._tasks.answer(call, page())
+
+    def _set_title(self, call: Call) -> None:
+        async def set_title(session_id: str) -> v2.SetSessionTitleResponse:
+            await self._backend.admit(self.caller)
+            await self._registry.find(self.caller, session_id)
+            await self._registry.set_title(session_id, title)
+            return v2.SetSessionTitleResponse(title)
+
+        title = validation.clean_title(call.params.title)
+        self._change(call, set_title)
+
+    def _close(self, call: Call) -> None:
+        async def close(session_id: str) -> v2.Empty:
+            if session := active or self.caller.sessions.pop(session_id, None):
+                await self._registry.close(session, self.caller)
+            return v2.Empty()  # CLOSE-3
+
+        self._change(call, close)
+        # At once, so that a prompt sent behind the close finds the session gone.
+        active = self.caller.sessions.pop(call.params.session_id, None)
+
+    def _delete(self, call: Call) -> None:
+        async def delete(session_id: str) -> v2.Empty:
+            await self._backend.admit(self.caller)
+            try:
+                await self._registry.find(self.caller, session_id)
+                await self._registry.delete(session_id)
+            except RequestError as error:
+                if error.code != NOT_FOUND:
+                    raise
+            return v2.Empty()
+
+        self._change(call, delete)
+
+    def _change(self, call: Call, change: Callable[[str], Coroutine[Any, Any, Any]]) -> None:
+        async def locked() -> Any:
+            async with self._registry.lock(call.params.session_id):
+                return await change(call.params.session_id)
+
+        self._refuse_child(call.params.session_id)
+        self._changes.answer(call, locked(), stoppable=False)
+
+
+_HANDLERS: Final[dict[str, Callable[[Connection, Call], None]]] = {
+    "initialize": Connection._initialize,
+    "auth/login": Connection._login,
+    "session/new": Connection._new,
+    "session/list": Connection._list,
+    "session/resume": Connection._resume,
+    "session/close": Connection._close,
+    "session/delete": Connection._delete,
+    "session/set_title": Connection._set_title,
+    "session/set_config_option": Connection._set_config_option,
+    "session/prompt": Connection._prompt,
+    "tool_call/cancel": Connection._cancel_item,
+    "terminal/cancel": Connection._cancel_item,
+}

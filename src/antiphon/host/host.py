@@ -1,0 +1,80 @@
+"""Serves one backend's sessions to any number of connections."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Self
+
+from antiphon.host.backend import Backend, Caller
+from antiphon.host.connection import Connection
+from antiphon.host.negotiation import Negotiation
+from antiphon.host.registry import Registry
+from antiphon.protocol.call import Endpoint
+from antiphon.protocol.limits import Limits
+from antiphon.rpc.peer import Peer
+from antiphon.store.contract import Store
+from antiphon.transport import Transport
+
+_LAST_ANSWERS = 0.5  # how long requests sent just before the end of input get to be answered
+
+
+class Host:
+    """An async context manager. Leaving it stops all work and closes the store.
+
+    An idle session with no client leaves memory after `linger` seconds.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        store: Store,
+        *,
+        v2: bool = True,
+        limits: Limits | None = None,
+        linger: float = 30.0,
+    ) -> None:
+        self.limits = limits or Limits()
+        self.registry = Registry(backend, store, self.limits, linger)
+        self._backend = backend
+        self._v2 = v2
+
+    async def __aenter__(self) -> Self:
+        await self._backend.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self.registry.close_all()
+        finally:
+            try:
+                await self._backend.close()
+            finally:
+                await self.registry.store.close()
+
+    async def serve(self, transport: Transport, *, user: str = "", alone: bool = False) -> None:
+        """Serve one client until it leaves, and close `transport`.
+
+        If the client is `alone`, as on stdio, its sessions end with it and it hears how.
+        """
+
+        def connect(client: Endpoint) -> Connection:
+            return Connection(Caller(client, peer, user), self._backend, self.registry)
+
+        peer = Peer(transport, self.limits)
+        negotiation = Negotiation(peer, connect, self._v2)
+        peer.start(negotiation)
+        try:
+            await asyncio.shield(peer.ended)
+            if alone:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LAST_ANSWERS):
+                        await peer.finish_answering()
+        finally:
+            try:
+                if alone:
+                    await self.registry.close_all()
+                if negotiation.connection:
+                    await negotiation.connection.close()
+            finally:
+                await peer.close()

@@ -1,0 +1,211 @@
+"""Keeps an open session's state and its stored form in step."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec import UNSET, UnsetType, structs
+
+from antiphon.protocol import v2
+from antiphon.protocol.errors import StoreError
+from antiphon.protocol.limits import MIB
+from antiphon.rpc.tasks import Tasks
+from antiphon.session.catch_up import catch_up_details, catch_up_item
+from antiphon.session.items import Item
+from antiphon.session.state import SessionState
+from antiphon.session.tree import SessionTree
+from antiphon.store.contract import Claim, Entry, Log, SessionRecord, Store
+
+logger = logging.getLogger("antiphon.store")
+
+_FLUSH_AFTER = 0.05  # half of the 100 ms within which every update is committed
+_COMPACT_AFTER = 1.0  # of quiet, so that compaction stays out of the way of a turn
+_STALE_BYTES = 16 * MIB  # how much log may pile up during work that replaces its own output
+_TITLE_LENGTH = 80
+
+
+class Journal:
+    """Folds updates, appends them to the log, and compacts the log to each item's final form."""
+
+    def __init__(self, store: Store, claim: Claim, record: SessionRecord, log: Log) -> None:
+        self.record = record
+        self.tree = SessionTree(record.id)
+        self.keys: dict[str, str] = {}
+        self.data: str | UnsetType = UNSET
+        self.claim = claim
+        self._store = store
+        self._stored_record = record
+        self._position = self._compacted_at = log.position
+        self._lock = asyncio.Lock()
+        self._tasks = Tasks()
+        self._flush_timer: asyncio.TimerHandle | None = None
+        self._quiet_timer: asyncio.TimerHandle | None = None
+        self._pending: list[v2.SessionNotification] = []
+        self._log_bytes = 0
+        # What the log holds and the parts do not.
+        self._changed: dict[str, dict[int, Item]] = {}
+        self._last_changed: Item | None = None
+        self._unsaved = Entry()
+        parts = log.parts or {}
+        for name in sorted(parts):
+            self._fold_entry(parts[name])
+        self._changed, self._last_changed, self._unsaved = {}, None, Entry()
+        for entry in log.entries:
+            self._fold_entry(entry)
+            self._compacted_at -= 1
+
+    def add(self, notification: v2.SessionNotification, size: int) -> None:
+        """Fold an update now, and commit it soon."""
+        self._fold(notification)
+        self._pending.append(notification)
+        self._log_bytes += size
+        if not self._flush_timer:
+            self._flush_timer = asyncio.get_running_loop().call_later(_FLUSH_AFTER, self._flush)
+
+    async def commit(self, entry: Entry, send: Callable[[Entry], object] | None = None) -> None:
+        """Commit what was added, then `entry`, which is folded and sent only if that succeeds."""
+        async with self._lock:
+            await self._append(entry)
+            # In one step with the fold, or a client that joins in between would get it twice.
+            if send:
+                send(entry)
+            if self._has_erased() and (self._log_bytes > _STALE_BYTES or not self.tree.root.busy):
+                await self._compact()
+        if not self._quiet_timer:
+            self._await_quiet()
+
+    async def close(self, *, save: bool = True) -> None:
+        try:
+            async with self._lock:
+                if save and (self._pending or self._position > self._compacted_at):
+                    await self._compact()
+        finally:
+            for timer in (self._flush_timer, self._quiet_timer):
+                if timer:
+                    timer.cancel()
+            await self._tasks.close()
+
+    def _fold(self, notification: v2.SessionNotification) -> None:
+        session_id = notification.session_id
+        state = self.tree.states.get(session_id) or self.tree.state_of(session_id)
+        item = state.apply(notification.update)
+        if item is None or item is not self._last_changed:
+            self._last_changed = item
+            changed = self._changed.setdefault(session_id, {})
+            if item:
+                changed[item.index] = item
+
+    def _fold_entry(self, entry: Entry) -> None:
+        for notification in entry.updates:
+            self._fold(notification)
+        if entry.keys:
+            self.keys |= entry.keys
+            self._unsaved.keys |= entry.keys
+        if entry.data is not UNSET:
+            self.data = self._unsaved.data = entry.data
+
+    def _has_erased(self) -> bool:
+        return any(self.tree.states[session_id].erased for session_id in self._changed)
+
+    async def _append(self, entry: Entry) -> None:
+        pending, self._pending = self._pending, []
+        record = self._current_record(entry.updates)
+        changed = record is not self._stored_record
+        if not (pending or changed or entry.updates or entry.keys or entry.data is not UNSET):
+            return
+        whole = Entry(pending + entry.updates, entry.keys, entry.data) if pending else entry
+        try:
+            self._position = await self._store.append(
+                self.claim, whole, record if changed else None
+            )
+        except BaseException:
+            self._pending = pending + self._pending
+            raise
+        self.record = self._stored_record = record
+        self._fold_entry(entry)
+
+    def _current_record(self, committing: Sequence[v2.SessionNotification]) -> SessionRecord:
+        """The record as the list should show it: last used at its last prompt, and with a title."""
+        record, root = self.record, self.tree.root
+        title, first = root.title, next(iter(root.user_messages.values()), None)
+        for update in (n.update for n in committing if n.session_id == record.id):
+            if type(update) is v2.UserMessage:
+                record = structs.replace(record, updated_at=time.time())
+            elif type(update) is v2.SessionInfoUpdate and update.title is not UNSET:
+                title = update.title
+        if title is None and first:
+            # The opening words stand in for a title, and go when they are redacted.
+            opening = first.text.lstrip()[:_TITLE_LENGTH] if root.erased or not record.title else ""
+            title = opening.partition("\n")[0] or (None if root.erased else record.title)
+        return record if title == record.title else structs.replace(record, title=title)
+
+    async def _compact(self) -> None:
+        """Replace the log by the final form of what it changed. Failing loses nothing."""
+        # Built before any wait, so that the parts cover exactly the log up to the pending updates.
+        parts, wipe = dict(self._parts()), self._has_erased()
+        record = self._current_record(())
+        changed, unsaved = self._changed, self._unsaved
+        self.record, self._changed, self._last_changed, self._unsaved = record, {}, None, Entry()
+        self._log_bytes = 0
+        for session_id in changed:
+            self.tree.states[session_id].erased = False
+        try:
+            await self._append(Entry())
+            await self._store.compact(self.claim, parts, wipe=wipe)
+            self._compacted_at = self._position
+        except StoreError as error:
+            logger.error("Could not compact session %s: %s", self.record.id, error)
+            self._unsaved = unsaved
+            for session_id, items in changed.items():
+                self._changed.setdefault(session_id, {}).update(items)
+                self.tree.states[session_id].erased |= wipe
+
+    def _parts(self) -> Iterable[tuple[str, Entry]]:
+        blank = SessionState()
+        for session_id, items in self._changed.items():
+            state = self.tree.states[session_id]
+            details = [*catch_up_details(blank, state), state.status]
+            yield f"details/{session_id}", _entry(session_id, details)
+            for index, item in items.items():
+                # Padded, because parts are folded in the order of their names.
+                yield (
+                    f"item/{session_id}/{index:010}",
+                    _entry(session_id, catch_up_item(None, item)),
+                )
+        if self._unsaved.keys:
+            yield f"keys/{self._position}", Entry(keys=self._unsaved.keys)
+        if self._unsaved.data is not UNSET:
+            yield "data", Entry(data=self._unsaved.data)
+
+    def _flush(self) -> None:
+        self._flush_timer = None
+        if self._pending:
+            self._tasks.spawn(self._commit_pending())
+
+    async def _commit_pending(self) -> None:
+        try:
+            await self.commit(Entry())
+        except StoreError as error:  # the updates stay pending, and the turn's end reports it
+            logger.error("Could not store session %s: %s", self.record.id, error)
+
+    def _await_quiet(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._quiet_timer = loop.call_later(_COMPACT_AFTER, self._after_quiet, self._position)
+
+    def _after_quiet(self, position: int) -> None:
+        self._quiet_timer = None
+        if position != self._position:
+            self._await_quiet()
+        elif position > self._compacted_at and not self.tree.working:
+            self._tasks.spawn(self._compact_alone())
+
+    async def _compact_alone(self) -> None:
+        async with self._lock:
+            await self._compact()
+
+
+def _entry(session_id: str, updates: Iterable[v2.SessionUpdate]) -> Entry:
+    return Entry([v2.SessionNotification(session_id, update) for update in updates])

@@ -1,0 +1,200 @@
+"""Which sessions are open in this process, and how they are loaded, closed and deleted."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+from msgspec import structs
+
+from antiphon.host.backend import Backend, Caller, Setup
+from antiphon.host.journal import Journal
+from antiphon.host.session import HostedSession
+from antiphon.host.validation import invalid
+from antiphon.protocol import v2
+from antiphon.protocol.errors import INTERNAL_ERROR, RequestError, StoreError
+from antiphon.protocol.limits import Limits
+from antiphon.rpc.tasks import Tasks
+from antiphon.session.settle import abandon
+from antiphon.store.contract import Claim, Entry, Log, SessionMissing, SessionRecord, Store
+
+INTERRUPTED = RequestError(INTERNAL_ERROR, "The agent's process ended during this work")
+
+
+class Registry:
+    """Hold a session's `lock` around any of the methods that take its id."""
+
+    def __init__(self, backend: Backend, store: Store, limits: Limits, linger: float) -> None:
+        self.open: dict[str, HostedSession] = {}
+        self.store = store
+        self._backend = backend
+        self._limits = limits
+        self._linger = linger
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._unattended: dict[str, asyncio.Task[None]] = {}
+        self._tasks = Tasks()
+
+    def lock(self, session_id: str) -> asyncio.Lock:
+        return self._locks.setdefault(session_id, asyncio.Lock())
+
+    async def create(self, caller: Caller, setup: v2.NewSessionRequest) -> HostedSession:
+        session_id = await self._backend.new_session_id(caller, setup)
+        record = SessionRecord(session_id, os.path.normpath(setup.cwd), time.time(), caller.user)
+        record = _with_setup(record, setup)
+        claim = await self.store.create(record)
+        try:
+            return await self._start(Journal(self.store, claim, record, Log([], 0)), caller, setup)
+        except BaseException:
+            await self.store.delete(claim)
+            raise
+
+    async def resume(self, caller: Caller, setup: v2.ResumeSessionRequest) -> HostedSession:
+        record = await self.find(caller, setup.session_id)
+        if os.path.realpath(setup.cwd) != os.path.realpath(record.cwd):  # RES-1
+            raise invalid(f"cwd: the session belongs to {record.cwd}")
+        if session := self.open.get(record.id):
+            # Joining a session that others use leaves their servers and roots alone.
+            others = any(other is not caller for other in session.audience.callers)
+            if not others and (record.id in caller.sessions or not session.tree.working):
+                await session.worker.reopen(caller, setup)
+                session.journal.record = _with_setup(session.journal.record, setup)
+            return session
+        claim = await self._claim(record.id)
+        try:
+            journal = await self._load(claim)
+            journal.record = _with_setup(journal.record, setup)
+            return await self._start(journal, caller, setup)
+        except BaseException:
+            await self.store.release(claim)
+            raise
+
+    async def find(self, caller: Caller, session_id: str) -> SessionRecord:
+        """Return the record of one of the caller's sessions. Other users' do not exist for it."""
+        session = self.open.get(session_id)
+        record = session.journal.record if session else await self.store.get(session_id)
+        if record is None or record.user != caller.user:
+            raise RequestError.session_not_found(session_id)
+        return record
+
+    async def set_title(self, session_id: str, title: str) -> None:
+        entry = Entry([v2.SessionNotification(session_id, v2.SessionInfoUpdate(title))])
+        if session := self.open.get(session_id):
+            session.journal.record = structs.replace(session.journal.record, title_is_users=True)
+            await session.commit(entry)
+            return
+        claim = await self._claim(session_id)
+        try:
+            journal = await self._load(claim)
+            journal.record = structs.replace(journal.record, title_is_users=True)
+            try:
+                await journal.commit(entry)
+            finally:
+                await journal.close()
+        finally:
+            await self.store.release(claim)
+
+    async def close(self, session: HostedSession, caller: Caller) -> None:
+        """Stop the session's work for everybody, and free it unless others are attached."""
+        try:
+            await session.worker.stop()
+        finally:
+            session.audience.detach(caller)
+        if not session.audience.callers:
+            await self._unload(session)
+
+    async def delete(self, session_id: str) -> None:
+        if session := self.open.get(session_id):
+            for caller in session.audience.callers:  # DEL-1
+                caller.sessions.pop(session_id, None)
+            await session.worker.stop()
+            await self._unload(session, delete=True)
+        else:
+            await self.store.delete(await self._claim(session_id))
+
+    def leave(self, session: HostedSession, caller: Caller) -> None:
+        """Detach a client that is gone. The work goes on, and memory is freed some time after."""
+        caller.sessions.pop(session.id, None)
+        session.audience.detach(caller)
+        if not session.audience.callers and session.id not in self._unattended:
+            self._unattended[session.id] = self._tasks.spawn(self._unload_when_quiet(session))
+
+    async def close_all(self) -> None:
+        async def shut(session: HostedSession) -> None:
+            async with self.lock(session.id):
+                await session.worker.stop()
+                await self._unload(session)
+
+        closing = [self._tasks.spawn(shut(session)) for session in self.open.values()]
+        if closing:
+            await asyncio.wait(closing)
+        await self._tasks.close()
+
+    async def _claim(self, session_id: str) -> Claim:
+        try:
+            return await self.store.claim(session_id)
+        except SessionMissing:
+            raise RequestError.session_not_found(session_id) from None
+
+    async def _load(self, claim: Claim) -> Journal:
+        record = await self.store.get(claim.session_id)  # afresh, now that nobody else writes it
+        assert record
+        journal = Journal(self.store, claim, record, await self.store.read(record.id))
+        for session_id, state in reversed(list(journal.tree.walk())):
+            for update in abandon(state, INTERRUPTED):  # RES-11
+                journal.add(v2.SessionNotification(session_id, update), 0)
+        return journal
+
+    async def _start(self, journal: Journal, caller: Caller, setup: Setup) -> HostedSession:
+        session = HostedSession(journal, self._limits)
+        try:
+            session.worker = await self._backend.open(session, caller, setup)
+        except BaseException:
+            await journal.close(save=False)
+            raise
+        self.open[session.id] = session
+        return session
+
+    async def _unload_when_quiet(self, session: HostedSession) -> None:
+        try:
+            while not session.audience.callers:
+                await asyncio.sleep(self._linger)
+                async with self.lock(session.id):
+                    if not session.audience.callers and not session.tree.working:
+                        await session.worker.stop()
+                        await self._unload(session)
+                        return
+        finally:
+            self._unattended.pop(session.id, None)
+
+    async def _unload(self, session: HostedSession, *, delete: bool = False) -> None:
+        if self.open.get(session.id) is not session:
+            return
+        del self.open[session.id]
+        waiter = self._unattended.pop(session.id, None)
+        if waiter and waiter is not asyncio.current_task():
+            waiter.cancel()
+        for caller in session.audience.callers:
+            caller.sessions.pop(session.id, None)
+            session.audience.detach(caller)
+        try:
+            await session.worker.close()
+        finally:
+            await session.journal.close(save=not delete)
+            try:
+                if delete:
+                    await self.store.delete(session.journal.claim)
+            finally:
+                with suppress(StoreError):  # a store that is down frees its claims by itself
+                    await self.store.release(session.journal.claim)
+
+
+def _with_setup(record: SessionRecord, setup: Setup) -> SessionRecord:
+    """Roots are a complete list each time (RES-1), while a system prompt is kept (SYS-1)."""
+    return structs.replace(
+        record,
+        additional_directories=setup.additional_directories or [],
+        system_prompt=setup.system_prompt or record.system_prompt,
+    )

@@ -1,0 +1,150 @@
+"""An open session: the one order in which its updates are folded, stored and sent."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from antiphon.host.audience import Audience
+from antiphon.host.backend import Worker
+from antiphon.host.journal import Journal
+from antiphon.protocol import v2
+from antiphon.protocol.call import Call
+from antiphon.protocol.errors import RequestError
+from antiphon.protocol.frames import update_frame
+from antiphon.protocol.limits import Limits
+from antiphon.store.contract import Entry
+
+# A sender yields to the loop this often, so that writes go out and a cancel is heard.
+_BREATH_BYTES = 128 * 1024
+_BREATH_SECONDS = 0.003
+
+
+class HostedSession:
+    """What a backend speaks through. A root session's subagents share its log and its clients."""
+
+    worker: Worker
+
+    def __init__(self, journal: Journal, limits: Limits) -> None:
+        self.id = journal.record.id
+        self.journal = journal
+        self.tree = journal.tree
+        self.audience = Audience(limits)
+        self._limits = limits
+        self._trivial_bytes = limits.trivial_bytes
+        self._awaiting_key: dict[str, list[Call]] = {}
+        # While a commit is under way all else waits here, so the log's order is the wire's.
+        self._committing = False
+        self._waiting: deque[Callable[[], object] | asyncio.Future[None]] = deque()
+        self._unpaced_bytes = 0
+        self._breathe_at = 0.0
+
+    def emit(self, notification: v2.SessionNotification, frame: bytes | None = None) -> bool:
+        """Fold, log and send a valid update. Return whether the sender should now `pace`."""
+        if frame is None:
+            frame = update_frame(notification)
+            if len(frame) > self._trivial_bytes:
+                self._limits.check(frame, notification)
+        if self._committing:
+            self._waiting.append(partial(self._publish, notification, frame))
+            return True
+        self._publish(notification, frame)
+        return self._unpaced_bytes > _BREATH_BYTES or monotonic() > self._breathe_at
+
+    def _publish(self, notification: v2.SessionNotification, frame: bytes) -> None:
+        size = len(frame)
+        self._unpaced_bytes += size
+        self.journal.add(notification, size)
+        callers = self.audience.callers
+        for caller in callers:
+            caller.client.update(notification, frame)
+        if not callers:
+            self.audience.unheard(notification)
+
+    async def published(self) -> None:
+        """Wait until what was emitted so far is in the state."""
+        if self._committing:
+            reached = asyncio.Event()
+            self.in_order(reached.set)
+            await reached.wait()
+
+    async def pace(self) -> None:
+        """Let the loop run, and wait until the clients are ready for more."""
+        await self.published()
+        await asyncio.sleep(0)
+        await self.audience.keep_pace()
+        self._unpaced_bytes = 0
+        self._breathe_at = monotonic() + _BREATH_SECONDS
+
+    def in_order(self, step: Callable[[], object]) -> None:
+        """Run `step` once all that was emitted or committed before it has been sent."""
+        if self._committing:
+            self._waiting.append(step)
+        else:
+            step()
+
+    def ask(self, question: Call) -> None:
+        """Put a request to the session's clients, behind the updates that led up to it."""
+        self.in_order(partial(self.audience.ask, question))
+
+    def notify(self, method: str, params: Any) -> None:
+        self.in_order(partial(self.audience.notify, method, params))
+
+    def commit(self, entry: Entry) -> Coroutine[Any, Any, None]:
+        """Store `entry`, and only then fold and send its updates. On `StoreError` they never were.
+
+        Its place in the order is taken at once. Await the result in a task that nobody cancels.
+        """
+        turn = None
+        if self._committing:
+            turn = asyncio.get_running_loop().create_future()
+            self._waiting.append(turn)
+        self._committing = True
+        return self._commit(entry, turn)
+
+    async def _commit(self, entry: Entry, turn: asyncio.Future[None] | None) -> None:
+        if turn:
+            await turn
+        try:
+            await self.journal.commit(entry, self._send_committed)
+        finally:
+            self._release()
+
+    def _send_committed(self, entry: Entry) -> None:
+        for notification in entry.updates:
+            frame = update_frame(notification)
+            for caller in self.audience.callers:
+                caller.client.update(notification, frame)
+        self._breathe_at = monotonic() + _BREATH_SECONDS
+
+    def _release(self) -> None:
+        while self._waiting:
+            step = self._waiting.popleft()
+            if callable(step):
+                step()
+            elif not step.done():
+                step.set_result(None)
+                return
+        self._committing = False
+
+    def prompt(self, call: Call) -> None:
+        """Hand a prompt to the worker, unless its key was seen before (KEY-2)."""
+        key = call.params.idempotency_key
+        if not key:
+            self.worker.prompt(call)
+        elif key in self.journal.keys:
+            call.finish(v2.PromptResponse(self.journal.keys[key]))
+        elif key in self._awaiting_key:
+            self._awaiting_key[key].append(call)
+            call.on_withdraw = self._awaiting_key[key][0].withdraw  # CANCEL-2
+        else:
+            self._awaiting_key[key] = [call]
+            self.worker.prompt(call.relayed(call.method, call.params, partial(self._answer, key)))
+
+    def _answer(self, key: str, outcome: v2.PromptResponse | RequestError) -> None:
+        for call in self._awaiting_key.pop(key):
+            call.finish(outcome)
