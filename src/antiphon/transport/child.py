@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
@@ -13,7 +12,7 @@ from antiphon.protocol.errors import ConnectionClosed
 from antiphon.transport import Receiver
 from antiphon.transport.pipe_reader import PipeReader
 from antiphon.transport.pipes import PipeTransport
-from antiphon.transport.process import Command, Process, describe_exit
+from antiphon.transport.process import Command, Process, command_line, describe_exit
 
 logger = logging.getLogger("antiphon.stderr")
 
@@ -107,4 +106,4 @@ def _shown(command: Command) -> str:
     """Name a command by its first words. Options are left out, because they can hold keys."""
     words = [os.fspath(word) for word in command[:3]]
     first_option = next((at for at, word in enumerate(words) if word.startswith("-")), None)
-    return f"`{shlex.join(words[:first_option])}`"
+    return f"`{command_line(words[:first_option])}`"

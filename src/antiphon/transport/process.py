@@ -9,6 +9,7 @@ import asyncio
 import errno
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -30,6 +31,11 @@ def environment(changes: Environment | None = None, *, inherit: bool = True) -> 
     # With the server's token, an agent could approve its own requests.
     merged = {**(os.environ if inherit else {}), **(changes or {}), "ANTIPHON_TOKEN": None}
     return {name: value for name, value in merged.items() if value is not None}
+
+
+def command_line(command: Command) -> str:
+    """Return `command` as a user would type it. It is only ever shown, never run."""
+    return shlex.join([os.fspath(word) for word in command])
 
 
 def launchable(command: Command, env: Mapping[str, str]) -> list[str] | str:

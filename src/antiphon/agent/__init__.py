@@ -1,0 +1,1 @@
+"""The host's backend for an author's own handlers."""

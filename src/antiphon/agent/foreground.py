@@ -1,0 +1,72 @@
+"""Foreground work: the activity that a session's state describes."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, Final
+
+from antiphon.agent.lane import Lane
+from antiphon.agent.scope import Activity
+from antiphon.protocol import v2
+from antiphon.protocol.codec import checked
+from antiphon.protocol.errors import InvalidValue, RequestError
+from antiphon.session.settle import failure
+
+logger = logging.getLogger("antiphon.agent")
+
+RUNNING: Final = v2.StateUpdate("running")
+_REQUIRES_ACTION: Final = v2.StateUpdate("requires_action")
+_END_TURN: Final = v2.StateUpdate("idle", stop_reason="end_turn")
+_CANCELLED: Final = v2.StateUpdate("idle", stop_reason="cancelled")
+
+
+class Foreground(Activity):
+    def __init__(self, lane: Lane, on_end: Callable[[v2.StateUpdate], Awaitable[None]]) -> None:
+        super().__init__(lane)
+        self._on_end = on_end
+        self._in_tools: dict[object, int] = {}
+        self._asking: dict[object, int] = {}
+
+    def tool_running(self, task: object, change: int) -> None:
+        _count(self._in_tools, task, change)
+        self._report_waiting()
+
+    async def ask_user(self, method: str, params: Any) -> Any:
+        task = asyncio.current_task()
+        _count(self._asking, task, 1)
+        try:
+            self._report_waiting()
+            return await super().ask_user(method, params)
+        finally:
+            _count(self._asking, task, -1)
+            self._report_waiting()
+
+    def _report_waiting(self) -> None:
+        """STATE-3: `requires_action` only while no other task has a tool call going."""
+        blocked = self._asking and self._in_tools.keys() <= self._asking.keys()
+        status = _REQUIRES_ACTION if blocked else RUNNING
+        if self._may_ask and status.state != self.lane.status.state:
+            self.lane.report(status)
+
+    async def report_end(self) -> None:
+        await self._on_end(self._ending())
+
+    def _ending(self) -> v2.StateUpdate:
+        if self.cancelled:  # CANCEL-4, whatever the handler then did
+            return _CANCELLED
+        if self.error and self.failed:
+            return failure(RequestError.of(self.error))
+        if self.result is None:
+            return _END_TURN
+        try:
+            return checked(v2.StateUpdate("idle", stop_reason=self.result))
+        except InvalidValue as error:
+            logger.error("A handler returns None or a stop reason. %s", error)
+            return failure(RequestError.of(error))
+
+
+def _count(counts: dict[object, int], key: object, change: int) -> None:
+    if total := counts.pop(key, 0) + change:
+        counts[key] = total

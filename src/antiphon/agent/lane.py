@@ -1,0 +1,53 @@
+"""One session's reported state: the root's, or a subagent's."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from msgspec import UNSET, structs
+
+from antiphon.protocol import v2
+
+if TYPE_CHECKING:
+    from antiphon.agent.worker import SessionWorker
+
+
+def new_id() -> str:
+    """Return an id that stays unique across restarts (ENT-1)."""
+    return os.urandom(12).hex()
+
+
+class Lane:
+    def __init__(self, worker: SessionWorker, session_id: str, parent: Lane | None = None) -> None:
+        self.worker = worker
+        self.id = session_id
+        self.parent = parent
+        self.state = worker.hosted.tree.state_of(session_id)
+        self.status = self.state.status  # ahead of `state` while a commit is under way
+        self._background: dict[str, v2.BackgroundWork] = {}
+
+    def notification(self, update: v2.SessionUpdate) -> v2.SessionNotification:
+        return v2.SessionNotification(self.id, update)
+
+    def emit(self, update: v2.SessionUpdate) -> None:
+        self.worker.hosted.emit(self.notification(update))
+
+    def enter(self, status: v2.StateUpdate) -> v2.StateUpdate:
+        """Take on `status` and return it as it is to be sent, with the background list (BG-1)."""
+        self.status = structs.replace(status, background=list(self._background.values()))
+        return self.status
+
+    def report(self, status: v2.StateUpdate) -> None:
+        self.emit(self.enter(status))
+        if self.parent:  # SUB-4
+            over = None if status.state == "idle" else UNSET
+            self.parent.emit(v2.SubagentUpdate(self.id, state=self.status, capabilities=over))
+
+    def list_background(self, key: str, work: v2.BackgroundWork) -> None:
+        self._background[key] = work
+        self.report(self.status)
+
+    def drop_background(self, key: str) -> None:
+        del self._background[key]
+        self.report(self.status)

@@ -1,0 +1,64 @@
+"""Runs start hooks, and later their clean-up and the stop hooks, all in one task.
+
+Libraries built on anyio, MCP's among them, must leave a context in the task that entered it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Final, TypeAlias
+
+from antiphon.rpc.extensions import settled
+
+logger = logging.getLogger("antiphon.agent")
+
+Hook: TypeAlias = Callable[..., Any]
+
+_STOP_TIMEOUT: Final = 10.0
+
+
+class Lifespan:
+    def __init__(self, starts: Sequence[Hook], stops: Sequence[Hook], *arguments: Any) -> None:
+        self._starts, self._stops, self._arguments = starts, stops, arguments
+        self._task: asyncio.Task[None] | None = None
+        self._stopping = asyncio.Event()
+
+    async def start(self) -> None:
+        """Run the start hooks. If one raises, those before it are cleaned up and this raises."""
+        if not self._starts and not self._stops:
+            return
+        started = asyncio.get_running_loop().create_future()
+        self._stopping.clear()
+        task = asyncio.create_task(self._run(started))
+        try:
+            await asyncio.wait([started, task], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            if not started.done():
+                task.cancel()
+                await task
+        self._task = task
+
+    async def stop(self) -> None:
+        task, self._task = self._task, None
+        if task:
+            self._stopping.set()
+            try:
+                await asyncio.wait_for(task, _STOP_TIMEOUT)
+            except Exception:
+                logger.exception("A stop or close hook failed")
+
+    async def _run(self, started: asyncio.Future[None]) -> None:
+        async with AsyncExitStack() as stack:
+            for hook in self._starts:
+                if inspect.isasyncgenfunction(hook):
+                    await stack.enter_async_context(asynccontextmanager(hook)(*self._arguments))
+                else:
+                    await settled(hook(*self._arguments))
+            started.set_result(None)
+            await self._stopping.wait()
+            for hook in self._stops:
+                await settled(hook(*self._arguments))

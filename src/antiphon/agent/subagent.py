@@ -1,0 +1,46 @@
+"""A turn in a child session."""
+
+from __future__ import annotations
+
+from antiphon.agent.foreground import RUNNING, Foreground
+from antiphon.agent.jobs import Job
+from antiphon.agent.lane import Lane, new_id
+from antiphon.agent.scope import Activity, Scope
+from antiphon.agent.turn import Handler, Turn, UserPrompt
+from antiphon.protocol import v2
+from antiphon.protocol.codec import checked
+
+
+def start_subagent(
+    scope: Scope,
+    title: str,
+    handler: Handler,
+    instructions: list[v2.ContentBlock],
+    background: bool,
+) -> Job[str]:
+    parent, worker, child_id = scope.lane, scope.lane.worker, new_id()
+    stoppable = v2.SubagentSessionCapabilities(cancel=v2.Supported())
+    scope.emit(checked(v2.SubagentUpdate(child_id, title, capabilities=stoppable)))  # SUB-2
+    scope.open_stream = None
+    lane = Lane(worker, child_id, parent)
+    prompt = UserPrompt(new_id(), instructions)
+    if instructions:  # SUB-8
+        lane.emit(v2.SessionMessage(prompt.message_id, parent.id, child_id, content=instructions))
+    lane.report(RUNNING)
+
+    async def end(status: v2.StateUpdate) -> None:
+        del worker.stoppers[child_id]
+        lane.report(status)
+        if listed:
+            parent.drop_background(child_id)
+        await worker.hosted.published()
+
+    work = Foreground(lane, end)
+    worker.stoppers[child_id] = work.cancel
+    listed = background or not isinstance(scope, Activity) or scope.done.is_set()
+    if listed:
+        parent.list_background(child_id, v2.BackgroundSubagent(child_id))
+    elif isinstance(scope, Activity):
+        scope.children.append(work)
+    worker.tasks.spawn(work.perform(handler, Turn(work, prompt)))
+    return Job(child_id, work, lambda: "\n\n".join(m.text for m in lane.state.messages))

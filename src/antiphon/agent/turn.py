@@ -1,0 +1,62 @@
+"""One run of a handler: the prompt that started it, and a voice for the answer."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from msgspec import Struct, field
+
+from antiphon.agent.foreground import Foreground
+from antiphon.agent.voice import Voice
+from antiphon.protocol import v2
+from antiphon.protocol.model import JsonObject
+
+Handler: TypeAlias = "Callable[[Turn], Awaitable[v2.StopReason | None]]"
+
+
+class UserPrompt(Struct):
+    """A prompt that has its place in the conversation."""
+
+    message_id: str = ""
+    content: list[v2.ContentBlock] = field(default_factory=list)
+    meta: JsonObject = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return "".join([block.text for block in self.content if type(block) is v2.TextContent])
+
+
+class Turn(Voice):
+    """A handler returns None for `end_turn`, or another stop reason.
+
+    A cancel arrives as `asyncio.CancelledError`.
+    """
+
+    def __init__(self, work: Foreground, prompt: UserPrompt) -> None:
+        super().__init__(work)
+        self._work = work
+        self.prompt = prompt
+        self.session = work.lane.worker.session
+        self.text = prompt.text
+        """The prompt's text. For a slash command, what follows its name."""
+
+    async def take_prompt(self, *, wait: bool = False) -> UserPrompt | None:
+        """Insert the oldest held prompt into this turn, to steer it. Return None if there is none.
+
+        With `wait`, wait for one. A slash command is never taken: it gets a turn of its own.
+        """
+        prompt = await self._work.lane.worker.take_prompt(self._work, wait)
+        if prompt:
+            self._work.open_stream = None
+        return prompt
+
+    async def read_text(self, path: str | os.PathLike[str]) -> str:
+        """The same as `AgentSession.read_text`."""
+        return await self.session.read_text(path)
+
+    async def write_text(self, path: str | os.PathLike[str], text: str) -> None:
+        """The same as `AgentSession.write_text`."""
+        self._work.raise_if_abandoned()
+        await self.session.write_text(path, text)
