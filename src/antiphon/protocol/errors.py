@@ -5,6 +5,7 @@ AntiphonError
 ├── NotSupported       the caller's: something the peer did not advertise
 ├── RequestError       the peer's answer: a JSON-RPC error
 ├── ConnectionClosed   the connection's
+├── CancelIgnored      the peer's: cancelled work that it never ended
 ├── StoreError         the session store's
 └── Refused            nobody's: the user said no
 """
@@ -54,6 +55,10 @@ class NotSupported(AntiphonError):
 
 class ConnectionClosed(AntiphonError, ConnectionError):
     """The connection ended, or could not be made."""
+
+
+class CancelIgnored(AntiphonError, TimeoutError):
+    """The agent did not end cancelled work in time, so the client stopped waiting for it."""
 
 
 class StoreError(AntiphonError):

@@ -24,13 +24,14 @@ class Ending(NamedTuple):
 class OpenPrompt:
     """A prompt that was sent and whose work has not ended."""
 
-    __slots__ = ("alone", "known_items", "message_id", "on_end")
+    __slots__ = ("alone", "known_items", "message_id", "on_end", "spared")
 
     def __init__(self, on_end: Callable[[Ending], object], known_items: int, alone: bool) -> None:
         self.on_end = on_end
         self.known_items = known_items
         self.alone = alone
         self.message_id: str | None = None
+        self.spared = False  # sent after a cancel, whose ending is therefore not its own
 
 
 class Endings:
@@ -39,6 +40,7 @@ class Endings:
     def __init__(self, state: SessionState) -> None:
         self.state = state
         self._active = state.busy
+        self._cancelling = False
         self._open: list[OpenPrompt] = []
         self._echoed: set[str] = set()  # messages whose work goes on
         self._ended: dict[str, Ending] = {}
@@ -47,8 +49,15 @@ class Endings:
         """Start to watch for a prompt that is being sent now."""
         alone = not self._active and not self._open
         prompt = OpenPrompt(on_end, len(self.state.timeline), alone)
+        prompt.spared = self._cancelling
         self._open.append(prompt)
         return prompt
+
+    def cancel_sent(self) -> None:
+        """Note a cancel. It concerns the prompts that are open, and no later one (CANCEL-3)."""
+        self._cancelling = self._active
+        for prompt in self._open:
+            prompt.spared = False
 
     def answered(self, prompt: OpenPrompt, message_id: str) -> None:
         """Note the response, which names the prompt's message."""
@@ -93,10 +102,16 @@ class Endings:
     def _end_work(self, ending: Ending) -> None:
         self._ended |= dict.fromkeys(self._echoed, ending)
         self._echoed.clear()
-        for prompt in [prompt for prompt in self._open if prompt.message_id in self._ended]:
-            self._end(prompt, ending)
+        self._cancelling = False
+        for prompt in self._open.copy():
+            if prompt.message_id in self._ended:
+                self._end(prompt, ending)
+            prompt.spared = False
 
     def _end(self, prompt: OpenPrompt, ending: Ending) -> None:
-        if prompt in self._open:
+        if prompt.spared and ending.status.stop_reason == "cancelled" and prompt.message_id:
+            self._ended.pop(prompt.message_id, None)
+            self._echoed.add(prompt.message_id)
+        elif prompt in self._open:
             self.forget(prompt)
             prompt.on_end(ending)

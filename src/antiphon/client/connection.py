@@ -1,0 +1,270 @@
+"""A connection to an agent, as a client's author sees it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
+
+from msgspec import UNSET
+
+from antiphon.client.callbacks import UpdateCallback
+from antiphon.client.inbox import Inbox
+from antiphon.client.negotiation import Link, negotiate
+from antiphon.client.permissions import Policy
+from antiphon.client.session import Session
+from antiphon.client.targets import Program, Reachable
+from antiphon.protocol import v2
+from antiphon.protocol.call import Call
+from antiphon.protocol.capabilities import missing_for_method, missing_for_params
+from antiphon.protocol.errors import (
+    INTERNAL_ERROR,
+    NOT_FOUND,
+    ConnectionClosed,
+    InvalidValue,
+    NotSupported,
+    RequestError,
+)
+from antiphon.protocol.limits import Limits
+from antiphon.protocol.model import JsonObject, Method, Params, Result
+from antiphon.rpc.extensions import Extensions, outgoing, typed_request
+from antiphon.rpc.tasks import Tasks
+
+if TYPE_CHECKING:
+    from antiphon.client.questions import QuestionHandler
+
+Folder = str | os.PathLike[str]
+
+
+class SessionSetup(TypedDict, total=False):
+    """What a session is given each time it is opened. A text system prompt is appended."""
+
+    additional_directories: Sequence[Folder]
+    mcp_servers: Sequence[v2.McpServer]
+    system_prompt: str | v2.SystemPrompt
+    meta: JsonObject
+
+
+class Connection:
+    """Made by `antiphon.connect`, and used with `async with`.
+
+    A call that needs what the agent did not advertise raises `NotSupported` and sends nothing.
+    """
+
+    def __init__(
+        self,
+        target: Reachable,
+        request: v2.InitializeRequest,
+        *,
+        offer_v2: bool,
+        on_permission: Policy,
+        on_question: QuestionHandler | None,
+        on_update: UpdateCallback | None,
+        extensions: Extensions,
+        limits: Limits,
+        cancel_timeout: float,
+    ) -> None:
+        self.limits = limits
+        self.cancel_timeout = cancel_timeout
+        self.client_capabilities = request.capabilities or v2.ClientCapabilities()
+        self._target = target
+        self._request = request
+        self._offer_v2 = offer_v2
+        self._on_update = on_update
+        self._tasks = Tasks()
+        self._inbox = Inbox(self, on_permission, on_question, extensions)
+        self._leaving = False
+
+    async def __aenter__(self) -> Self:
+        await self._open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._close()
+
+    async def _open(self) -> None:
+        self._leaving = False
+        self._link: Link = await negotiate(
+            self._target.open_transport,
+            self._inbox,
+            self._request,
+            offer_v2=self._offer_v2,
+            limits=self.limits,
+        )
+        self._link.peer.ended.add_done_callback(self._link_ended)
+
+    async def _close(self) -> None:
+        self._leaving = True
+        try:
+            await self._link.resources.aclose()
+        finally:
+            self._link_ended(self._link.peer.ended)
+            await self._tasks.close()
+
+    def _link_ended(self, ended: asyncio.Future[ConnectionClosed]) -> None:
+        if ended is self._link.peer.ended:
+            for session in self._inbox.sessions.values():
+                session._end(ended.result(), orderly=self._leaving)
+            self._inbox.sessions.clear()
+
+    @property
+    def protocol_version(self) -> int:
+        """The version on the wire. All else here is v2 either way."""
+        return self._link.version
+
+    @property
+    def info(self) -> v2.Implementation:
+        return self._link.response.info
+
+    @property
+    def capabilities(self) -> v2.AgentCapabilities:
+        return self._link.response.capabilities or v2.AgentCapabilities()
+
+    @property
+    def auth_methods(self) -> list[v2.AuthMethod]:
+        return self._link.response.auth_methods or []
+
+    @property
+    def last_auth_status(self) -> v2.AuthStatus | None:
+        """What the agent last said about the login, asked or unasked."""
+        return self._inbox.auth_status
+
+    async def new_session(self, cwd: Folder = ".", **setup: Unpack[SessionSetup]) -> Session:
+        request = v2.NewSessionRequest(os.path.abspath(cwd), **_setup_fields(setup))
+        response = await self.request(v2.SESSION_NEW, request)
+        return self._opened(response.session_id)
+
+    async def resume_session(
+        self,
+        session_id: str,
+        cwd: Folder | None = None,
+        *,
+        replay: bool = True,
+        **setup: Unpack[SessionSetup],
+    ) -> Session:
+        """Open a stored session, by default with its history in `state`.
+
+        Without `cwd`, the session's own is looked up in the list. Resuming one that is open here
+        with replay returns a new `Session` and ends the old one (RES-9).
+        """
+        folder = await self._cwd_of(session_id) if cwd is None else os.path.abspath(cwd)
+        request = v2.ResumeSessionRequest(session_id, folder, **_setup_fields(setup))
+        if replay:
+            request.replay_from = v2.ReplayFromStart()
+        await self.request(v2.SESSION_RESUME, request)
+        return self._opened(session_id)
+
+    async def list_sessions(
+        self, cwd: Folder | None = None
+    ) -> AsyncGenerator[v2.SessionInfo, None]:
+        """Yield the agent's sessions, or those of one folder, fetching pages as they are needed."""
+        request = v2.ListSessionsRequest(UNSET if cwd is None else os.path.abspath(cwd))
+        cursors = set()
+        while True:
+            page = await self.request(v2.SESSION_LIST, request)
+            for info in page.sessions:
+                yield info
+            if not isinstance(page.next_cursor, str):  # LIST-2
+                return
+            if page.next_cursor in cursors:
+                raise RequestError(INTERNAL_ERROR, "The agent's session list goes round in circles")
+            cursors.add(page.next_cursor)
+            request.cursor = page.next_cursor
+
+    async def set_title(self, session_id: str, title: str) -> str:
+        request = v2.SetSessionTitleRequest(session_id, title)
+        return (await self.request(v2.SESSION_SET_TITLE, request)).title
+
+    async def delete_session(self, session_id: str) -> None:
+        try:
+            await self.request(v2.SESSION_DELETE, v2.DeleteSessionRequest(session_id))
+        except RequestError as error:
+            if error.code != NOT_FOUND:  # DEL-1
+                raise
+
+    async def login(self, method_id: str) -> None:
+        """Log in by one of `auth_methods`. A terminal method also restarts the agent."""
+        known = [m for m in self.auth_methods if not isinstance(m, v2.UnknownAuthMethod)]
+        method = next((m for m in known if m.method_id == method_id), None)
+        if isinstance(method, v2.AgentLogin):
+            await self.request(v2.AUTH_LOGIN, v2.LoginRequest(method_id))
+        elif method and isinstance(self._target, Program):
+            from antiphon.client.login import log_in_on_terminal
+
+            await log_in_on_terminal(self._target, method)
+            await self._close()
+            await self._open()
+        else:
+            offered = ", ".join(m.method_id for m in known) or "none"
+            raise NotSupported(f"The agent has no login {method_id!r} to use; it offers {offered}")
+
+    async def logout(self) -> None:
+        await self.request(v2.AUTH_LOGOUT, v2.Empty())
+
+    async def auth_status(self) -> v2.AuthStatus:
+        return await self.request(v2.AUTH_STATUS, v2.Empty())
+
+    @overload
+    async def request(self, method: Method[Params, Result], params: Params) -> Result: ...
+    @overload
+    async def request(self, method: str, params: Any = None) -> Any: ...
+    async def request(self, method: Method[Any, Any] | str, params: Any = None) -> Any:
+        """Send any request of the schema, or an extension. Cancelling the wait withdraws it."""
+        return await typed_request(self._send_offered, method, params, v2.AGENT_METHODS)
+
+    async def notify(
+        self, method: Method[Params, None] | str, params: Params | None = None
+    ) -> None:
+        """Send any notification of the schema, or an extension."""
+        self._notify(*outgoing(method, params, v2.AGENT_METHODS))
+        await self._link.peer.transport.drain()
+
+    async def wait_closed(self) -> ConnectionClosed:
+        """Wait until the connection ends, and return the reason."""
+        return await asyncio.shield(self._link.peer.ended)
+
+    def _check_offered(self, method: str, params: Any) -> None:
+        agent = self._link.response
+        if missing := missing_for_method(agent, method) or missing_for_params(agent, params):
+            raise NotSupported(f"{agent.info.name} does not offer {missing}, which {method} needs")
+
+    def _send(self, call: Call) -> None:
+        self._link.agent.request(call)
+
+    def _notify(self, method: str, params: Any) -> None:
+        self._link.agent.notify(method, params)
+
+    def _send_offered(self, call: Call) -> None:
+        def answered(outcome: Any) -> None:
+            self._inbox.take_outcome(call.params, outcome)
+            call.finish(outcome)
+
+        self._check_offered(call.method, call.params)
+        if isinstance(call.params, v2.ResumeSessionRequest):
+            self._inbox.expect_resume(call.params)
+        self._send(call.relayed(call.method, call.params, answered))
+
+    def _opened(self, session_id: str) -> Session:
+        if session_id not in self._inbox.sessions:  # the agent answered and went
+            raise self._link.peer.ended.result()
+        return self._inbox.sessions[session_id]
+
+    async def _cwd_of(self, session_id: str) -> str:
+        async with aclosing(self.list_sessions()) as sessions:
+            async for info in sessions:
+                if info.session_id == session_id:
+                    return info.cwd
+        return os.getcwd()  # not listed, so let the agent decide whether it exists
+
+
+def _setup_fields(setup: SessionSetup) -> JsonObject:
+    fields: JsonObject = {name: value for name, value in setup.items() if value}
+    if folders := setup.get("additional_directories"):
+        if isinstance(folders, str):
+            raise InvalidValue("expected a list of folders", "additional_directories")
+        fields["additional_directories"] = [os.path.abspath(folder) for folder in folders]
+    if isinstance(text := fields.get("system_prompt"), str):
+        fields["system_prompt"] = v2.SystemPrompt("append", [v2.TextContent(text)])
+    return fields

@@ -1,0 +1,144 @@
+"""A prompt that was sent, and how its work ended."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Generator
+from typing import TYPE_CHECKING, Any, Self
+
+from antiphon.protocol import v2
+from antiphon.protocol.call import Call
+from antiphon.protocol.errors import REQUEST_CANCELLED, RequestError
+from antiphon.session.endings import Ending
+from antiphon.session.items import Item, Message
+
+if TYPE_CHECKING:
+    from antiphon.client.session import Session
+
+
+class PromptResult:
+    """`message_id` is None if the prompt was cancelled before it entered the conversation."""
+
+    def __init__(self, message_id: str | None, status: v2.StateUpdate, items: list[Item]) -> None:
+        self.message_id = message_id
+        self.status = status
+        self.items = items
+        """What the work added to the timeline, behind the prompt itself."""
+
+    @property
+    def stop_reason(self) -> v2.StopReason | None:
+        return self.status.stop_reason or None
+
+    @property
+    def error(self) -> v2.ErrorObject | None:
+        """Why the work failed, if the stop reason is `error` and the agent said."""
+        return self.status.error or None
+
+    @property
+    def text(self) -> str:
+        """The agent's messages, with a blank line between them."""
+        said = (item.text for item in self.items if type(item) is Message and item.role == "agent")
+        return "\n\n".join(filter(None, said))
+
+    def __repr__(self) -> str:
+        return f"<PromptResult {self.stop_reason}: {self.text[:60]!r}>"
+
+
+class Prompt:
+    """Await it for the result, iterate over it for the updates until then, or cancel it.
+
+    Leaving the loop, or cancelling the task that waits, leaves the agent's work alone.
+    """
+
+    def __init__(self, session: Session, request: v2.PromptRequest, may_be_retry: bool) -> None:
+        self.request = request
+        self.message_id: str | None = None
+        """The id of the user's message, once the agent has inserted it."""
+        self._session = session
+        self._view = session._view
+        self._may_be_retry = may_be_retry
+        self._feed = self._view.open_feed()
+        self._iterated = False
+        self._cancel_once_inserted = False
+        self._outcome: PromptResult | BaseException | None = None
+        self._ended = asyncio.Event()
+        self._watch = self._view.endings.open(self._work_ended)
+        self._call = Call(v2.SESSION_PROMPT.name, request, self._answered)
+
+    @property
+    def done(self) -> bool:
+        return self._outcome is not None
+
+    def __aiter__(self) -> AsyncIterator[v2.SessionUpdate]:
+        self._iterated = True
+        return self._feed.read()
+
+    def __await__(self) -> Generator[Any, None, PromptResult]:
+        if not self._iterated:
+            self._view.drop_feed(self._feed)
+        if not self._ended.is_set():
+            yield from self._ended.wait().__await__()
+        if self._session._callbacks:
+            yield from self._session._callbacks.finished().__await__()
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        assert self._outcome
+        return self._outcome
+
+    def cancel(self) -> Self:
+        """Stop this prompt's work. Awaiting what this returns waits until it has stopped.
+
+        A prompt that is still held is withdrawn, and the work ahead of it goes on.
+        """
+        if self.done:
+            return self
+        if self.message_id is None and not self._watch.alone:
+            self._cancel_once_inserted = True
+            self._call.withdraw()
+            self._session._expect_end([self])
+        else:
+            self._session.cancel()
+        return self
+
+    def _answered(self, outcome: v2.PromptResponse | BaseException) -> None:
+        if isinstance(outcome, BaseException):
+            self._finish(outcome)
+        else:
+            self.message_id = outcome.message_id
+            self._view.endings.answered(self._watch, outcome.message_id)
+            if self._cancel_once_inserted:
+                self.cancel()
+            if self._may_be_retry and not self.done and not self._echoed:
+                # A retry gets no echo. One more round trip tells that from an echo on its way.
+                self._session._round_trip(self._no_echo_came)
+
+    @property
+    def _echoed(self) -> bool:
+        return self.message_id in self._view.state.user_messages
+
+    def _no_echo_came(self) -> None:
+        if not self._echoed:
+            self._view.endings.inserted_earlier(self._watch)
+
+    def _work_ended(self, ending: Ending) -> None:
+        state = self._view.state
+        echo = state.user_messages.get(self.message_id or "")
+        start = echo.index + 1 if echo else self._watch.known_items
+        items = state.timeline[start : ending.timeline_end]
+        if echo and echo.index < self._watch.known_items:  # a retry: its answer came long ago
+            later = (at for at, item in enumerate(items) if getattr(item, "role", "") == "user")
+            items = items[: next(later, None)]
+        self._finish(PromptResult(self.message_id, ending.status, items))
+
+    def _finish(self, outcome: PromptResult | BaseException) -> None:
+        if self.done:
+            return
+        if isinstance(outcome, RequestError) and outcome.code == REQUEST_CANCELLED:
+            cancelled = v2.StateUpdate("idle", stop_reason="cancelled")
+            outcome = PromptResult(self.message_id, cancelled, [])
+        self._outcome = outcome
+        self._view.endings.forget(self._watch)
+        self._view.drop_feed(self._feed)
+        self._feed.close(outcome if isinstance(outcome, BaseException) else None)
+        self._session._prompt_ended(self)
+        self._ended.set()

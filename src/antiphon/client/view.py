@@ -1,0 +1,69 @@
+"""One session's incoming side: the fold, and the readers that wait on it."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import AsyncIterator, Callable
+
+from antiphon.client.feed import Feed
+from antiphon.protocol import v2
+from antiphon.protocol.codec import encode
+from antiphon.session.endings import OBSERVED, Endings
+from antiphon.session.state import SessionState
+
+
+class View:
+    def __init__(self, bound: int) -> None:
+        self.state = SessionState()
+        self.endings = Endings(self.state)
+        self.on_update: Callable[[v2.SessionUpdate], object] | None = None
+        self._bound = bound
+        self._feeds: tuple[Feed, ...] = ()
+        self._standby: Feed | None = None  # what `updates` would start with
+        self._ended = False
+        self._error: BaseException | None = None
+
+    def receive(self, update: v2.SessionUpdate, frame: bytes | None) -> None:
+        self.state.apply(update)
+        for feed in self._feeds:
+            feed.push(update, len(frame or encode(update)))
+        if self.on_update:
+            self.on_update(update)
+        if type(update) in OBSERVED:
+            self.endings.observe(update)
+
+    def open_feed(self) -> Feed:
+        feed = Feed(self.state, self._bound)
+        self._feeds += (feed,)
+        if self._ended:
+            feed.close(self._error)
+        return feed
+
+    def drop_feed(self, feed: Feed) -> None:
+        self._feeds = tuple([other for other in self._feeds if other is not feed])
+
+    def stand_by(self) -> None:
+        """Keep what comes from now on for the next `updates`, so that it misses nothing."""
+        self._standby = self._standby or self.open_feed()
+
+    def stand_down(self) -> None:
+        if self._standby:
+            self.drop_feed(self._standby)
+            self._standby = None
+
+    def updates(self) -> AsyncIterator[v2.SessionUpdate]:
+        feed, self._standby = self._standby or self.open_feed(), None
+        reader = feed.read()
+        weakref.finalize(reader, self._left, feed).atexit = False
+        return reader
+
+    def _left(self, feed: Feed) -> None:
+        """The reader left its loop. The next one goes on from there."""
+        self.stand_down()
+        self._standby = feed
+
+    def end(self, error: BaseException | None) -> None:
+        """End every feed, because the session or its connection is over."""
+        self._ended, self._error = True, error
+        for feed in self._feeds:
+            feed.close(error)

@@ -1,0 +1,83 @@
+import os
+from functools import partial
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import antiphon
+from tests.support import schema
+from tests.support.conversations import OTHER, Conversation, record_peers
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "faulty_peer: the test's own peer sends invalid messages")
+
+
+def pytest_report_header():
+    if not schema.AVAILABLE:
+        return "No Node packages: messages are not validated against the official schema"
+    return None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"A skip fails in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch, tmp_path_factory):
+    """Keep tests out of the user's sessions and settings."""
+    for name in [name for name in os.environ if name.startswith("ANTIPHON_")]:
+        monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("XDG_STATE_HOME", str(home / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
+
+
+@pytest.fixture(autouse=True)
+def _check_conversations(request, monkeypatch):
+    """Every message of every test is valid, but for those of a `faulty_peer`."""
+    Conversation.of_this_test.clear()
+    record_peers(monkeypatch)
+    yield
+    faulty = request.node.get_closest_marker("faulty_peer")
+    for conversation in Conversation.of_this_test:
+        senders = {conversation.ours} if faulty else set(OTHER)
+        if schema.AVAILABLE:
+            assert conversation.schema_problems(senders) == []
+
+
+@pytest.fixture(params=[2], ids=["v2"])
+def version(request):
+    """Runs a test once for each protocol version."""
+    return request.param
+
+
+@pytest.fixture
+def connect(version):
+    """`antiphon.connect`, in each protocol version."""
+    return partial(antiphon.connect, v2=version == 2)
+
+
+@pytest.fixture
+def agent():
+    """An agent that echoes, until the test declares another handler."""
+    agent = antiphon.Agent("tester")
+
+    @agent.on_prompt
+    async def echo(turn):
+        await turn.say(turn.text)
+
+    return agent

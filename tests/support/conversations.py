@@ -1,0 +1,82 @@
+"""Records each conversation of a test, so that all of them can be checked when it ends."""
+
+import json
+from collections import deque
+
+from antiphon.rpc.peer import Peer
+from tests.support import schema
+
+OTHER = {"client": "agent", "agent": "client"}
+
+
+class Conversation:
+    """Frames in the order that one end saw them. `ours` is the side that Antiphon played."""
+
+    of_this_test = deque()  # noqa: RUF012
+
+    def __init__(self, ours):
+        self.ours = ours
+        self.frames = []
+        self.of_this_test.append(self)
+
+    def add(self, sender, frame):
+        self.frames.append((sender, bytes(frame)))
+
+    def schema_problems(self, senders):
+        """Return how the messages from `senders` break the schema of the version spoken."""
+        found, methods, version = [], {}, 2
+        for sender, frame in self.frames:
+            try:
+                message = json.loads(frame.decode())
+                key = repr(message.get("id"))
+            except (ValueError, AttributeError, RecursionError):
+                found += [f"{sender} sent no message: {frame[:200]}"] * (sender in senders)
+                continue
+            if "method" in message:
+                method, payload = message["method"], message.get("params", {})
+                methods[sender, key] = method
+            else:
+                method, payload = methods.get((OTHER[sender], key)), message.get("result")
+            spoken = version
+            if method == "initialize" and isinstance(payload, dict):
+                spoken = 1 if payload.get("protocolVersion") in (0, 1) else 2
+                if "result" in message:
+                    spoken = version = spoken if "info" in payload else 1
+            if sender in senders:
+                faults = _problems(spoken, method, message, payload)
+                found += [f"{sender} sent {frame[:600]}: {fault}" for fault in faults]
+        return found
+
+
+def _problems(version, method, message, payload):
+    if message.get("jsonrpc") != "2.0":
+        return ["no JSON-RPC 2.0"]
+    if "error" in message:
+        return schema.problems(version, "Error", message["error"])
+    if name := schema.definition_of(version, method, "method" not in message):
+        return schema.problems(version, name, payload)
+    return [] if str(method).startswith("_") else [f"v{version} has no method {method}"]
+
+
+def record_peers(monkeypatch):
+    """Record every connection that Antiphon makes or serves in this process."""
+    set_up = Peer.__init__
+
+    def recorded(peer, transport, limits, **options):
+        ours = "client" if options.get("ignores_noise") else "agent"
+        conversation = Conversation(ours)
+        set_up(peer, transport, limits, **options)
+        send, receive = peer._send, peer.frames_received
+
+        def sending(frame):
+            conversation.add(ours, frame)
+            send(frame)
+
+        def receiving(frames):
+            for frame in frames:
+                conversation.add(OTHER[ours], frame)
+                receive([frame])
+
+        peer._send, peer.frames_received = sending, receiving
+
+    monkeypatch.setattr(Peer, "__init__", recorded)
