@@ -51,10 +51,15 @@ class Permission:
             return None
         return "other" if isinstance(call.kind, Custom) else call.kind  # TOOL-4
 
+    def option_for(self, decision: Decision) -> v2.PermissionOption | None:
+        """Return the option that a policy's decision stands for, if the agent offered one."""
+        if not isinstance(decision, bool):
+            return decision
+        kind = "allow_once" if decision else "reject_once"
+        return next((option for option in self.options if option.kind == kind), None)
+
     def response(self, decision: Decision) -> v2.PermissionResponse:
-        if isinstance(decision, bool):
-            kind = "allow_once" if decision else "reject_once"
-            decision = next((option for option in self.options if option.kind == kind), None)
+        decision = self.option_for(decision)
         if decision is None:  # PERM-4
             return v2.PermissionResponse(v2.PermissionCancelled())
         if decision not in self.options:

@@ -54,15 +54,16 @@ class Question:
         """Return `values` as they would be sent, or raise `InvalidValue` naming the field."""
         if missing := [name for name in self.required if name not in values]:
             raise InvalidValue("is missing", missing[0])
-        content = {}
-        for name, value in to_json(values).items():
-            if name not in self.fields:
-                raise InvalidValue("is no field of the form", name)
-            try:
-                content[name] = msgspec.convert(value, _shape(self.fields[name]))
-            except msgspec.ValidationError as error:
-                raise InvalidValue(str(error), name) from None
-        return content
+        return {name: self.check_field(name, value) for name, value in to_json(values).items()}
+
+    def check_field(self, name: str, value: Any) -> Any:
+        """Like `check`, for one field, so that a form can object as it is filled in."""
+        if name not in self.fields:
+            raise InvalidValue("is no field of the form", name)
+        try:
+            return msgspec.convert(value, _shape(self.fields[name]))
+        except msgspec.ValidationError as error:
+            raise InvalidValue(str(error), name) from None
 
     def response(self, answer: Answer) -> v2.ElicitationResponse:
         if answer is None:

@@ -58,7 +58,7 @@ class Margin:
         inner = options.update(width=max(options.max_width - cell_len(self.mark), 8), height=None)
         mark, style = self.mark, console.get_style(self.style or "none")
         for segments in Segment.split_lines(console.render(self.body, inner)):
-            yield Segment(mark if segments else mark.rstrip(), style)
+            yield Segment(mark if any(part.text for part in segments) else mark.rstrip(), style)
             yield from segments
             yield Segment.line()
             mark = self.rest

@@ -9,6 +9,8 @@ from rich.console import Console, RenderableType
 from antiphon.protocol import v2
 from antiphon.render.lane import Lane
 from antiphon.render.page import Page
+from antiphon.session import SessionState, catch_up
+from antiphon.session.tree import SessionTree
 
 
 class Transcript:
@@ -31,6 +33,27 @@ class Transcript:
         lane.show(update)
         if isinstance(update, v2.SubagentUpdate) and update.session_id not in self._lanes:
             self._lanes[update.session_id] = lane.child(update.session_id)
+
+    def replay(self, tree: SessionTree) -> None:
+        """Draw a session as it stands, with each subagent where it was started."""
+        unvisited = dict(tree.states)
+
+        def visit(session_id: str) -> Iterator[str]:
+            state = unvisited.pop(session_id, None) or SessionState()
+            self.show(session_id, v2.StateUpdate("running"))  # so that its ending is news
+            for update in catch_up(SessionState(), state):
+                self.show(session_id, update)
+                if isinstance(update, v2.SubagentUpdate):
+                    yield update.session_id
+            self.show(session_id, state.status)
+            self.flush()
+
+        visits = [visit(tree.root_id)]  # no recursion, since an agent decides how deep this goes
+        while visits:
+            if (child := next(visits[-1], None)) is None:
+                visits.pop()
+            else:
+                visits.append(visit(child))
 
     def ask(self, request: v2.PermissionRequest) -> None:
         """Draw a permission request, after the tool call that it is about."""

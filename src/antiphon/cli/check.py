@@ -1,0 +1,91 @@
+"""`antiphon check` and `antiphon tap`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from antiphon.cli.exits import execute, fail
+from antiphon.cli.options import AgentCommand
+
+
+def _text(explanation: str) -> Any:
+    return typer.Option(metavar="TEXT", help=explanation)
+
+
+def check(
+    ctx: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A recording, in place of COMMAND.")
+    ] = None,
+    command: AgentCommand = None,
+    output: Annotated[Literal["text", "json", "junit"], typer.Option("--format")] = "text",
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML to this file.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on a broken SHOULD too.")] = False,
+    prompt: Annotated[str | None, _text("A prompt that the agent answers at once.")] = None,
+    slow_prompt: Annotated[str | None, _text("One that keeps it busy for some seconds.")] = None,
+    tool_prompt: Annotated[
+        list[str] | None, _text("One that makes it use a tool. May be repeated.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="SCENARIO,...", help="Play only these scenarios.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The longest wait for an answer or a turn.")
+    ] = 60,
+    v2: Annotated[
+        bool | None, typer.Option("--v2/--no-v2", help="Offer ACP v2. Default: ANTIPHON_V2, or on.")
+    ] = None,
+) -> None:
+    """Check a live agent, or a recording, against the rules of ACP.
+
+    For example: antiphon check -- python my_agent.py
+
+    The agent gets about twenty short prompts, in sessions in a scratch folder, and is refused every
+    permission. The exit status is 0 if no MUST was broken, and 1 otherwise.
+    """
+    if bool(file) == bool(command):
+        ctx.fail("Name one thing to check: a recording, or an agent's command after --.")
+    if file and not file.exists():
+        ctx.fail(f"There is no recording at {file}. An agent's command goes after --.")
+    if not timeout > 0:
+        ctx.fail("--timeout must be more than 0.")
+    scenarios = [name.strip() for listed in only or () for name in listed.split(",")]
+    prompts = {"prompt": prompt, "slow_prompt": slow_prompt, "tool_prompts": tool_prompt}
+    given = {name: text for name, text in prompts.items() if text}
+
+    from antiphon.console.check import perform
+
+    execute(perform(file or command or [], scenarios, given, timeout, v2, output, junit, strict))
+
+
+def tap(
+    ctx: typer.Context,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the recording.")],
+    command: AgentCommand = None,
+) -> None:
+    """Run an agent, pass its stdio through untouched, and record it.
+
+    Give this to a client as the agent's command: antiphon tap --out run.jsonl -- gemini --acp
+
+    It ends as the agent does. Read the recording with `check` or `sessions show`.
+    """
+    if not command:
+        ctx.fail("Name the agent's command after --.")
+
+    from antiphon.check import tap
+
+    try:
+        status = tap.tap(command, out)
+    except OSError as error:
+        fail(f"{error.strerror}: {error.filename}")
+    if status < 0:  # die of the same signal, so that the client sees what it would have seen
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    sys.exit(status)

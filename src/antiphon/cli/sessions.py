@@ -1,0 +1,96 @@
+"""`antiphon sessions`."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Final, Literal, TypeAlias
+
+import typer
+
+from antiphon.cli.exits import execute
+
+if TYPE_CHECKING:
+    from antiphon.console.sessions import Sessions
+
+app = typer.Typer(
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    help="List, read and delete stored sessions.\n\n"
+    "These are the sessions of agents built on Antiphon. Other agents keep their own.",
+)
+
+SessionId: TypeAlias = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
+StoreOption: TypeAlias = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PATH|URL",
+        envvar="ANTIPHON_STORE",
+        help="The store. Default: every agent's file in your state folder.",
+    ),
+]
+_SECONDS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def _sessions(store: str | None) -> "Sessions":
+    from antiphon.console.sessions import Sessions
+
+    return Sessions(store)
+
+
+def _seconds(age: str) -> float:
+    if not (match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)([smhdw])", age)):
+        raise typer.BadParameter("expected a number and one of s, m, h, d, w, such as 30d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+@app.command("list")
+def list_sessions(
+    cwd: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Only the sessions of this folder.")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Show at most this many.")] = 50,
+    output: Annotated[Literal["text", "json"], typer.Option("--format")] = "text",
+    store: StoreOption = None,
+) -> None:
+    """List sessions, the latest first."""
+    execute(_sessions(store).print_list(cwd, limit, as_json=output == "json"))
+
+
+@app.command()
+def show(session_id: SessionId, store: StoreOption = None) -> None:
+    """Draw a session's transcript."""
+    execute(_sessions(store).show(session_id))
+
+
+@app.command()
+def export(
+    session_id: SessionId,
+    output: Annotated[
+        Literal["json", "jsonl"],
+        typer.Option("--format", help="The session's state, or the updates that rebuild it."),
+    ] = "json",
+    store: StoreOption = None,
+) -> None:
+    """Print a session as JSON."""
+    execute(_sessions(store).export(session_id, output))
+
+
+@app.command()
+def delete(
+    session_ids: Annotated[list[str], typer.Argument(metavar="ID...")], store: StoreOption = None
+) -> None:
+    """Delete sessions for good."""
+    execute(_sessions(store).delete(session_ids))
+
+
+@app.command()
+def prune(
+    older_than: Annotated[
+        float, typer.Option(parser=_seconds, metavar="AGE", help="Such as 12h, 30d or 8w.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say which would go.")] = False,
+    store: StoreOption = None,
+) -> None:
+    """Delete the sessions last used longer ago than AGE.
+
+    A session that is open in an agent stays.
+    """
+    execute(_sessions(store).prune(older_than, dry_run=dry_run))

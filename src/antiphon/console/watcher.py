@@ -1,0 +1,76 @@
+"""The user's side of a connection: shows what an agent does, and decides what it may do."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+from antiphon.client.permissions import Decision, Permission, Policy, allow, allow_all
+from antiphon.console.output import remark
+from antiphon.protocol.errors import InvalidValue
+from antiphon.rpc.extensions import settled
+from antiphon.session.catch_up import catch_up_item
+
+if TYPE_CHECKING:
+    from antiphon.client.questions import Answer, Question
+    from antiphon.render import Screen
+
+
+class Watcher:
+    """Allows the tool kinds in `allowed`, or `all`. Asks about the rest if there is a user."""
+
+    def __init__(self, screen: Screen | None, allowed: list[str]) -> None:
+        self.has_user = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+        self._screen = screen
+        self._one_at_a_time = asyncio.Lock()
+        kinds: list[Any] = [kind for kind in allowed if kind != "all"]
+        try:
+            by_kind = allow(*kinds, otherwise=self._ask if self.has_user else self._refuse)
+        except InvalidValue as error:
+            raise InvalidValue(error.problem.partition(";")[0] + ", all", "--allow") from None
+        self._policy: Policy = allow_all if "all" in allowed else by_kind
+
+    async def on_permission(self, permission: Permission) -> Decision:
+        async with self._one_at_a_time:
+            if self._screen:
+                self._screen.transcript.ask(permission.request)
+            decision: Decision = await settled(self._policy(permission))
+            if self._screen:
+                self._screen.transcript.answer(permission.request, permission.option_for(decision))
+            return decision
+
+    async def on_question(self, question: Question) -> Answer:
+        from antiphon.console.asking import answer
+        from antiphon.console.keyboard import read_line
+
+        async with self._one_at_a_time:
+            with self._screen.paused() if self._screen else nullcontext():
+                return await answer(question, read_line)
+
+    async def _ask(self, permission: Permission) -> Decision:
+        from antiphon.console.asking import choose
+        from antiphon.console.keyboard import read_line
+
+        with self._screen.paused() if self._screen else nullcontext():
+            if not (self._screen and sys.stdout.isatty()):
+                _draw_on_stderr(permission)
+            return await choose(permission.options, read_line)
+
+    def _refuse(self, permission: Permission) -> bool:
+        if self._screen:
+            self._screen.transcript.flush()
+        flag = f"--allow {permission.kind or 'all'}"
+        remark(f"Refused {permission.title!r}: there is no terminal to ask on. {flag} permits it.")
+        return False
+
+
+def _draw_on_stderr(permission: Permission) -> None:
+    from antiphon.render import Transcript, make_console
+
+    transcript = Transcript(make_console(sys.stderr), cwd=permission.session.cwd)
+    for update in catch_up_item(None, permission.tool_call) if permission.tool_call else ():
+        transcript.show(permission.session.id, update)
+    transcript.ask(permission.request)
+    transcript.flush()
