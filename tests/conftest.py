@@ -59,7 +59,7 @@ def _check_conversations(request, monkeypatch):
             assert conversation.schema_problems(senders) == []
 
 
-@pytest.fixture(params=[2], ids=["v2"])
+@pytest.fixture(params=[2, 1], ids=["v2", "v1"])
 def version(request):
     """Runs a test once for each protocol version."""
     return request.param

@@ -19,6 +19,7 @@ from antiphon.protocol.model import JsonObject, Method
 from antiphon.rpc.extensions import Extensions
 from antiphon.settings import v2_flag
 from antiphon.transport.process import Command, Environment, environment
+from antiphon.v1.offer import Serving
 
 if TYPE_CHECKING:
     from antiphon.client.questions import QuestionHandler
@@ -34,6 +35,8 @@ def connect(
     handlers: Mapping[Method[Any, Any] | str, Callable[[Any], Any]] | None = None,
     questions: Collection[Literal["form", "url"]] = ("form", "url"),
     terminal_login: bool = False,
+    serve_files: bool = False,
+    serve_terminals: bool = False,
     cwd: str | os.PathLike[str] | None = None,
     env: Environment | None = None,
     inherit_env: bool = True,
@@ -51,6 +54,8 @@ def connect(
         on_update: Called as `on_update(session, update)` for every update, replayed ones too.
         handlers: `handler(params)` for each extension request or notification that you serve.
         terminal_login: Whether `login` may run the agent's command on this process's terminal.
+        serve_files: Whether a v1 agent may have us read and write in its session's folders.
+        serve_terminals: Whether it may have us run commands, which start in those folders.
         cwd: Where the command starts. A session has a folder of its own.
         env: Variables for the command, on top of ours if `inherit_env`. None removes one.
         info: How this client names itself.
@@ -88,4 +93,5 @@ def connect(
         extensions=extensions,
         limits=limits or Limits(),
         cancel_timeout=cancel_timeout,
+        serving=Serving(serve_files, serve_terminals),
     )

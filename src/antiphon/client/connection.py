@@ -31,6 +31,7 @@ from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import JsonObject, Method, Params, Result
 from antiphon.rpc.extensions import Extensions, outgoing, typed_request
 from antiphon.rpc.tasks import Tasks
+from antiphon.v1.offer import Serving
 
 if TYPE_CHECKING:
     from antiphon.client.questions import QuestionHandler
@@ -65,6 +66,7 @@ class Connection:
         extensions: Extensions,
         limits: Limits,
         cancel_timeout: float,
+        serving: Serving,
     ) -> None:
         self.limits = limits
         self.cancel_timeout = cancel_timeout
@@ -72,6 +74,7 @@ class Connection:
         self._target = target
         self._request = request
         self._offer_v2 = offer_v2
+        self._serving = serving
         self._on_update = on_update
         self._tasks = Tasks()
         self._inbox = Inbox(self, on_permission, on_question, extensions)
@@ -92,6 +95,7 @@ class Connection:
             self._request,
             offer_v2=self._offer_v2,
             limits=self.limits,
+            serving=self._serving,
         )
         self._link.peer.ended.add_done_callback(self._link_ended)
 

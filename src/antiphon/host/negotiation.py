@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import shutil
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +27,7 @@ class Negotiation:
         self.connection: Connection | None = None
         self._peer = peer
         self._connect = connect
-        self._versions = [2]
+        self._versions = [1, 2] if v2 else [1]
         self._inner: Endpoint | None = None
         self._may_initialize = True
 
@@ -53,23 +55,39 @@ class Negotiation:
         if version is None:  # INIT-3
             data = {"requested": requested, "supported": self._versions}
             raise RequestError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
+        dialect: Any = v2
+        if version == 1:
+            from antiphon.protocol import v1
+
+            dialect = v1
         try:
-            params = read(v2.InitializeRequest, call.params)
+            params = read(dialect.InitializeRequest, call.params)
         except InvalidValue as error:
             if version == requested:
                 raise RequestError.invalid_params(error) from None
             params = v2.InitializeRequest(version, v2.Implementation("unknown", "0"))  # INIT-4
-        connection = self._connect(self._peer)
+        inner, connection = self._open(version)
 
         def answered(outcome: Any) -> None:
             self._may_initialize = True
             if not isinstance(outcome, Exception):
-                self.connection = self._inner = connection
-                self._peer.speak(v2.AGENT_METHODS, v2.CLIENT_METHODS)
+                self._inner, self.connection = inner, connection
+                self._peer.speak(dialect.AGENT_METHODS, dialect.CLIENT_METHODS)
             call.finish(outcome)
 
         self._may_initialize = False  # one at a time
-        connection.request(call.relayed(call.method, params, answered))
+        inner.request(call.relayed(call.method, params, answered))
+
+    def _open(self, version: int) -> tuple[Endpoint, Connection]:
+        """Return what takes the client's messages, and the connection behind that."""
+        if version == 2:
+            connection = self._connect(self._peer)
+            return connection, connection
+        from antiphon.v1.down import Down
+
+        down = Down(self._peer, asyncio.get_running_loop().call_later, shutil.which)
+        down.agent = connection = self._connect(down.agent_side)
+        return down, connection
 
 
 def _requested_version(params: Any) -> int:

@@ -1,0 +1,113 @@
+"""The face that a v2 agent takes for its client."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+from msgspec import UNSET
+
+from antiphon.protocol import editor_files, v1, v2
+from antiphon.protocol.call import Call
+from antiphon.protocol.codec import to_json
+from antiphon.protocol.errors import InvalidValue, RequestError
+from antiphon.session.endings import OBSERVED
+from antiphon.v1.convert import forward, recast
+from antiphon.v1.down.editor import Editor
+from antiphon.v1.down.permissions import ask_permission
+from antiphon.v1.down.prompts import Prompts
+from antiphon.v1.down.view import View
+from antiphon.v1.elicitation import elicitation_down
+
+_FILE_METHODS: Final[dict[str, Any]] = {
+    editor_files.READ_TEXT_FILE: v1.FS_READ_TEXT_FILE,
+    editor_files.WRITE_TEXT_FILE: v1.FS_WRITE_TEXT_FILE,
+}
+
+
+class AgentSide:
+    def __init__(self, editor: Editor) -> None:
+        self.editor = editor
+        self.views: dict[str, View] = {}
+        self.prompts: dict[str, Prompts] = {}
+        self.replaying: set[str] = set()
+
+    def view_of(self, session_id: str) -> View:
+        if session_id not in self.views:
+            self.views[session_id] = View(self.editor, session_id)
+        return self.views[session_id]
+
+    def flush(self, session_id: str) -> None:
+        """Send the content that a session and its descendants are holding back."""
+        view = self.view_of(session_id)
+        view.tools.flush()
+        for child_id in view.state.subagents:
+            if (child := self.views.get(child_id)) and child.parent is view:
+                self.flush(child_id)
+
+    def forget(self, session_id: str) -> None:
+        for view in [view for view in self.views.values() if view.root.session_id == session_id]:
+            view.tools.stop()
+            del self.views[view.session_id]
+
+    def update(self, notification: v2.SessionNotification, frame: bytes | None) -> None:
+        session_id, update = notification.session_id, notification.update
+        view = self.views.get(session_id) or self.view_of(session_id)
+        if type(update) is v2.AgentMessageChunk and not view.hidden:
+            # The hot path: such a chunk is valid v1 as it is, so its frame passes untouched.
+            block, message = update.content, view.state.agent_messages.get(update.message_id)
+            if (
+                message is not None
+                and type(block) is v2.TextContent
+                and not block.annotations
+                and view.messages.ids.get(message.index) == update.message_id
+            ):
+                message.content.append(block)
+                self.editor.endpoint.update(notification, frame)
+                return
+        if type(update) in OBSERVED and session_id in self.prompts:
+            self._observe(view, update)
+            return
+        if type(update) is v2.SubagentUpdate and update.session_id not in self.views:
+            self.views[update.session_id] = View(self.editor, update.session_id, view)
+        elif type(update) is v2.ReplayComplete:
+            self.replaying.discard(session_id)
+        view.show(update, notification.meta)
+
+    def _observe(self, view: View, update: Any) -> None:
+        prompts = self.prompts[view.session_id]
+        if type(update) is v2.StateUpdate:
+            if update.state == "idle":
+                self.flush(view.session_id)
+        elif view.session_id in self.replaying:
+            view.show(update)
+            return
+        else:
+            prompts.on_user_message(update)
+        prompts.observe(update)
+
+    def request(self, call: Call) -> None:
+        client = self.editor.endpoint
+        if call.method == v2.SESSION_REQUEST_PERMISSION.name:
+            ask_permission(self.view_of(call.params.session_id), call)
+        elif call.method == v2.ELICITATION_CREATE.name:
+            request = elicitation_down(call.params, **self._scope(to_json(call.params)))
+            forward(call, client, call.method, request, lambda r: recast(v2.ElicitationResponse, r))
+        elif method := _FILE_METHODS.get(call.method):
+            try:
+                params = recast(method.params, call.params, **self._scope(call.params))
+            except InvalidValue as error:
+                call.finish(RequestError.invalid_params(error))
+            else:
+                forward(call, client, method.name, params, to_json)
+        else:
+            forward(call, client, call.method, call.params)
+
+    def _scope(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Move a hidden child's request to its root, or the child would wait for ever."""
+        view = self.views.get(params.get("sessionId", ""))
+        return {"sessionId": view.shown_as, "toolCallId": UNSET} if view and view.hidden else {}
+
+    def notify(self, method: str, params: Any) -> None:
+        if known := v1.CLIENT_METHODS.get(method):
+            params = recast(known.params, params)
+        self.editor.endpoint.notify(method, params)

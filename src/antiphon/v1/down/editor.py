@@ -1,0 +1,25 @@
+"""The v1 client as the rest of this package sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from antiphon.protocol import v1
+from antiphon.protocol.call import Endpoint
+
+Later = Callable[[float, Callable[[], object]], object]
+"""Calls a function after some seconds, as `loop.call_later` does."""
+
+
+class Editor:
+    """A v1 client's endpoint and what it has offered. It cannot parse an update it did not."""
+
+    def __init__(self, endpoint: Endpoint, later: Later, offer: v1.ClientCapabilities) -> None:
+        session = offer.session or v1.ClientSessionCapabilities()
+        self.endpoint = endpoint
+        self.later = later
+        self.plans = bool(offer.plan)
+        self.subagents = bool(offer.subagents)
+        self.notices = isinstance(session.notices, dict)
+        self.compaction = isinstance(session.compaction, dict)
+        self.booleans = bool(session.config_options and session.config_options.boolean)

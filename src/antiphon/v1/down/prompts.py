@@ -1,0 +1,102 @@
+"""A v1 client's prompts in one session. Each stays open until its work has ended."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Final
+
+from antiphon.protocol import v1, v2
+from antiphon.protocol.call import Call, Endpoint
+from antiphon.protocol.errors import INTERNAL_ERROR, REQUEST_CANCELLED, RequestError
+from antiphon.session import SessionState
+from antiphon.session.endings import Ending, Endings, OpenPrompt
+from antiphon.v1.convert import send
+
+_SHARED_REASONS: Final = ("max_tokens", "max_turn_requests", "refusal", "cancelled")
+
+
+class Prompts:
+    """Prompts go to the agent at once, which may hold them or let them steer (PROMPT-7)."""
+
+    def __init__(self, agent: Endpoint, show: Callable[[v2.SessionUpdate], None]) -> None:
+        self._agent = agent
+        self._show = show
+        self._endings = Endings(SessionState())  # with no keys there is no retry to look up
+        self._open: dict[Call, OpenPrompt] = {}
+        self._unanswered = 0
+        self._own_messages: set[str] = set()
+        self._maybe_echoes: list[v2.UserMessage | v2.UserMessageChunk] = []
+        self._busy = False
+
+    def send(self, call: Call, request: v2.PromptRequest) -> None:
+        def stop() -> None:
+            if prompt.message_id is None:
+                onward.withdraw()
+            else:  # an inserted prompt cannot be withdrawn (CANCEL-2)
+                self._agent.notify(
+                    "session/cancel", v2.CancelSessionNotification(request.session_id)
+                )
+
+        def answered(outcome: Any) -> None:
+            self._unanswered -= 1
+            if not isinstance(outcome, Exception):
+                self._own_messages.add(outcome.message_id)
+            if not self._unanswered:
+                held, self._maybe_echoes = self._maybe_echoes, []
+                for update in held:
+                    self.on_user_message(update)
+            if isinstance(outcome, Exception):
+                cancelled = getattr(outcome, "code", None) == REQUEST_CANCELLED
+                self._finish(call, v1.PromptResponse("cancelled") if cancelled else outcome)
+                return
+            self._endings.answered(prompt, outcome.message_id)
+            if call.withdrawn and not call.finished:
+                stop()
+
+        def ended(ending: Ending) -> None:
+            self._finish(call, _response(ending.status))
+
+        prompt = self._open[call] = self._endings.open(ended)
+        self._unanswered += 1
+        call.on_withdraw = stop
+        onward = Call(call.method, request, answered)
+        send(call, self._agent, onward)
+
+    def on_user_message(self, update: v2.UserMessage | v2.UserMessageChunk) -> None:
+        """Show a live message, unless it echoes a prompt that this client has drawn itself."""
+        if update.message_id in self._own_messages:
+            return
+        if self._unanswered:
+            self._maybe_echoes.append(update)
+        else:
+            self._show(update)
+
+    def observe(self, update: v2.StateUpdate | v2.UserMessage | v2.UserMessageChunk) -> None:
+        if isinstance(update, v2.StateUpdate):
+            was_busy, self._busy = self._busy, update.state != "idle"
+            if was_busy and update.stop_reason == "error" and not self._open:
+                # No prompt of this client will carry the failure.
+                self._show(v2.Notice("error", _error(update).message or "The agent failed"))
+        self._endings.observe(update)
+
+    def close(self) -> None:
+        for call in list(self._open):
+            self._finish(call, v1.PromptResponse("cancelled"))
+
+    def _finish(self, call: Call, outcome: Any) -> None:
+        if prompt := self._open.pop(call, None):
+            self._endings.forget(prompt)
+            call.finish(outcome)
+
+
+def _response(idle: v2.StateUpdate) -> v1.PromptResponse | RequestError:
+    if idle.stop_reason == "error":
+        return _error(idle)
+    reason: Any = idle.stop_reason if idle.stop_reason in _SHARED_REASONS else "end_turn"
+    return v1.PromptResponse(reason, idle.meta)
+
+
+def _error(idle: v2.StateUpdate) -> RequestError:
+    if not idle.error:
+        return RequestError(INTERNAL_ERROR, "The agent's work failed")
+    return RequestError(idle.error.code, idle.error.message, idle.error.data or None)

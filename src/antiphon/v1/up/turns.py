@@ -1,0 +1,163 @@
+"""A session's prompts, sent to a v1 agent one at a time, and the states that v2 reports of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from antiphon.protocol import v1, v2
+from antiphon.protocol.call import Call
+from antiphon.protocol.errors import REQUEST_CANCELLED, ConnectionClosed, RequestError
+from antiphon.session import Terminal
+from antiphon.session.held import HeldPrompts
+from antiphon.session.settle import failure, settle
+from antiphon.v1.convert import blocks_down
+from antiphon.v1.up.transcript import new_message_id
+
+if TYPE_CHECKING:
+    from antiphon.v1.up.session import Session
+
+
+@dataclass
+class Turn:
+    call: Call  # the v1 prompt
+    prompt: list[v2.ContentBlock]
+    first_item: int
+    cancelled: bool = False
+
+
+class Turns:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._agent = session.link.agent
+        self.current: Turn | None = None
+        self._held = HeldPrompts()
+        self._message_of_key: dict[str, str] = {}
+        self._held_with_key: dict[str, tuple[Call, list[Call]]] = {}
+        self._questions: dict[Call, Callable[[], None]] = {}  # the agent's, and how to drop each
+
+    def prompt(self, call: Call) -> None:
+        key = call.params.idempotency_key
+        if not key:
+            self._held.hold(call)
+        elif key in self._message_of_key:  # KEY-2
+            call.finish(v2.PromptResponse(self._message_of_key[key]))
+        else:
+            self._hold_once(key, call)
+        self._start_next()
+
+    def cancel(self, meta: Any) -> None:
+        self._held.reject_all()
+        if self.current:
+            self.current.cancelled = True
+            notification = v1.CancelSessionNotification(self._session.id, meta)
+            self._agent.notify(v1.SESSION_CANCEL.name, notification)
+            if workspace := self._session.link.workspace:
+                workspace.stop(self._session.id, release=False)
+        self._drop_questions()
+
+    def abandon(self, *, agent_stopped: bool) -> None:
+        """End the work now. Unless the agent has stopped, later prompts still wait for it."""
+        if self.current:
+            self._report_end(self.current, v2.StateUpdate("idle", stop_reason="cancelled"))
+        if agent_stopped:
+            self.current = None
+
+    def ask(self, call: Call, onward: Call, no_answer: Any) -> None:
+        """Put a question to the user. v1 demands `no_answer` to it if the turn is cancelled."""
+
+        def drop() -> None:
+            onward.withdraw()
+            call.finish(no_answer)
+
+        if self.current and self.current.cancelled:
+            call.finish(no_answer)
+            return
+        self._questions[call] = drop
+        self._report_progress()
+        self._session.link.client.request(onward)
+
+    def answered(self, call: Call) -> None:
+        self._questions.pop(call, None)
+        self._report_progress()
+
+    def _hold_once(self, key: str, call: Call) -> None:
+        def finish_all(outcome: Any) -> None:
+            for twin in self._held_with_key.pop(key)[1]:
+                twin.finish(outcome)
+
+        is_first = key not in self._held_with_key
+        if is_first:
+            self._held_with_key[key] = Call(call.method, call.params, finish_all), []
+        shared, twins = self._held_with_key[key]
+        twins.append(call)
+        call.on_withdraw = shared.withdraw  # CANCEL-2
+        if is_first:
+            self._held.hold(shared)
+
+    def _start_next(self) -> None:
+        if self.current or not self._held:
+            return
+        call, root = self._held.take(), self._session.root
+        request: v2.PromptRequest = call.params
+        params = v1.PromptRequest(request.session_id, blocks_down(request.prompt), request.meta)
+        onward = Call(call.method, params, lambda outcome: self._ended(turn, outcome))
+        turn = self.current = Turn(onward, request.prompt, len(root.state.timeline))
+        message_id = new_message_id()
+        if request.idempotency_key:
+            self._message_of_key[request.idempotency_key] = message_id
+        # v1 gives no sign of insertion, so whatever goes wrong from here on is a stop reason.
+        root.show(v2.UserMessage(message_id, request.prompt))
+        root.show(v2.StateUpdate("running"))
+        self._agent.request(onward)
+        call.finish(v2.PromptResponse(message_id))
+
+    def _ended(self, turn: Turn, outcome: Any) -> None:
+        if turn is not self.current:
+            return
+        if isinstance(outcome, ConnectionClosed):  # the client learns that for itself
+            self.current = None
+            self._held.reject_all(outcome)
+            return
+        idle = _idle(turn, outcome)
+        if idle.stop_reason != "end_turn":
+            turn.cancelled = True
+            self._drop_questions()
+        self.current = None
+        self._report_end(turn, idle)
+        self._start_next()
+
+    def _report_end(self, turn: Turn, idle: v2.StateUpdate) -> None:
+        root = self._session.root
+        if not root.state.busy:  # closing has reported it
+            return
+        items = root.state.timeline[turn.first_item :]
+        # A terminal that can be cancelled is one that the client runs, and will report on.
+        ours = (item for item in items if not (isinstance(item, Terminal) and item.capabilities))
+        for update in list(settle(ours, "failed" if idle.stop_reason == "error" else "cancelled")):
+            root.show(update)
+        root.end_message()
+        root.show(idle)
+
+    def _drop_questions(self) -> None:
+        questions, self._questions = self._questions, {}
+        for drop in questions.values():
+            drop()
+
+    def _report_progress(self) -> None:
+        root = self._session.root
+        state: v2.State = "requires_action" if self._questions else "running"
+        if self.current and not self.current.cancelled and root.state.status.state != state:
+            root.show(v2.StateUpdate(state))
+
+
+def _idle(turn: Turn, outcome: v1.PromptResponse | Exception) -> v2.StateUpdate:
+    """Agents end a cancelled turn in any way at all, but v2 has one (CANCEL-4)."""
+    if turn.cancelled or getattr(outcome, "code", None) == REQUEST_CANCELLED:
+        return v2.StateUpdate("idle", stop_reason="cancelled")
+    if isinstance(outcome, RequestError):
+        return failure(outcome)
+    if isinstance(outcome, Exception):  # the prompt could not be sent
+        return failure(RequestError.invalid_params(outcome))
+    return v2.StateUpdate("idle", stop_reason=outcome.stop_reason, meta=outcome.meta)
