@@ -1,20 +1,28 @@
 import pytest
 
-from antiphon.store import MemoryStore, open_store
+from antiphon.store import MemoryStore
 from antiphon.testing.store_contract import CHECKS
 
 
-@pytest.fixture(params=["memory", "sqlite"])
-async def stores(request, tmp_path):
-    if request.param == "memory":
-        pair = [MemoryStore()] * 2
-    else:
-        pair = [open_store(tmp_path / "a.db", "agent") for _ in range(2)]
-    yield pair
-    for store in pair:
-        await store.close()
+@pytest.mark.parametrize("check", CHECKS)
+async def test_memory_store(check):
+    store = MemoryStore()
+    await check(store, store)
 
 
 @pytest.mark.parametrize("check", CHECKS)
-async def test_store_keeps_the_contract(check, stores):
-    await check(*stores)
+async def test_durable_store(check, durable, opened):
+    await check(opened(durable), opened(durable))
+
+
+async def test_the_checks_catch_a_store_that_ignores_fences():
+    class Trusting(MemoryStore):
+        def _held(self, claim):
+            return self._find(claim.session_id)
+
+        async def receive(self, claim):
+            return []
+
+    [check] = [check for check in CHECKS if "one_owner" in check.__name__]
+    with pytest.raises(AssertionError, match="expected ClaimLost"):
+        await check(*[Trusting()] * 2)

@@ -129,7 +129,7 @@ class Store(Protocol):
     async def compact(self, claim: Claim, parts: Mapping[str, Entry], *, wipe: bool) -> None:
         """Atomically add or replace `parts` and drop the log so far, which they now cover.
 
-        With `wipe`, what was dropped or replaced must also be gone from the storage's files.
+        With `wipe`, what was dropped or replaced must also leave any file that the store owns.
         """
 
     async def delete(self, claim: Claim) -> None:

@@ -9,6 +9,8 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, ClassVar, Final
 
+from msgspec import DecodeError
+
 from antiphon.protocol.codec import encode
 from antiphon.store.contract import (
     Claim,
@@ -152,6 +154,8 @@ class SqliteStore:
                 "SELECT body FROM entries WHERE id > ? AND id <= ? ORDER BY id",
                 (key * _SPAN + after, key * _SPAN + position),
             ).fetchall()
+            if len(entries) < position - max(after, compacted):
+                raise DecodeError("entries are missing")
             log = Log([Entry.from_bytes(body) for (body,) in entries], position)
             if after == 0 or after < compacted:
                 parts = db.execute("SELECT name, body FROM parts WHERE session = ?", (key,))

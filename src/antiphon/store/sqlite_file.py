@@ -54,6 +54,9 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT}
 """
 
+# SQLite has no checksums, so a damaged row may hold a value of any type.
+_DAMAGE: Final = (*UNREADABLE, TypeError, AttributeError)
+
 _IN_TREE: Final = (PAGE_SIZE - 12) * 32 // 255 - 23  # "M" in SQLite's file format
 
 
@@ -85,7 +88,7 @@ class SqliteFile:
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 with db:
                     return work(db)
-            except (sqlite3.Error, OSError, *UNREADABLE) as error:
+            except (sqlite3.Error, OSError, *_DAMAGE) as error:
                 if not is_busy(error) or time.monotonic() > deadline:
                     raise self._failure(self._cause(error)) from error
             await asyncio.sleep(pause)
@@ -182,7 +185,7 @@ class SqliteFile:
             return f"{error.strerror}: {error.filename}"
         if is_busy(error):
             return f"another process has kept it locked for {LOCK_PATIENCE:g} seconds"
-        if isinstance(error, UNREADABLE) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        if isinstance(error, _DAMAGE) or code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return f"it is damaged ({error})"
         if self.path.is_dir():
             return "it is a folder"

@@ -1,0 +1,25 @@
+import pytest
+
+from antiphon.store import open_store
+from tests.support.postgres import postgres, postgres_installation, postgres_url  # noqa: F401
+
+
+@pytest.fixture
+async def opened():
+    """Opens stores, and closes them after the test."""
+    stores = []
+
+    def open_one(setting):
+        stores.append(open_store(setting, "agent"))
+        return stores[-1]
+
+    yield open_one
+    for store in stores:
+        await store.close()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def durable(request, tmp_path):
+    """The setting for an empty store of each durable kind."""
+    is_file = request.param == "sqlite"
+    return str(tmp_path / "a.db") if is_file else request.getfixturevalue("postgres_url")
