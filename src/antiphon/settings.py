@@ -19,3 +19,11 @@ def v2_flag(chosen: bool | None, *, default: bool) -> bool:
     if text:
         raise InvalidValue(f"expected 1 or 0, got {text!r}", "ANTIPHON_V2")
     return default
+
+
+def token_setting(chosen: str | None) -> str | None:
+    """Return a server's token: as chosen, else `ANTIPHON_TOKEN`, else None."""
+    token = (chosen or os.environ.get("ANTIPHON_TOKEN", "")).strip()
+    if not all("!" <= character <= "~" for character in token):  # HTTP libraries would quote it
+        raise InvalidValue("expected printable ASCII without spaces", "token")
+    return token or None

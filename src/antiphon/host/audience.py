@@ -72,13 +72,14 @@ class Audience:
 
     def _put(self, question: Call) -> None:
         method, params = question.method, question.params
-        able = [c for c in self.callers if client_takes(c.capabilities, method, params)]
+        actors = [caller for caller in self.callers if not caller.guard.watch_only]
+        able = [c for c in actors if client_takes(c.capabilities, method, params)]
         for caller in able:
             copies = self._questions.get(question)
             if copies is not None and caller not in copies:
                 copies[caller] = self._copy(question, caller)
                 caller.client.request(copies[caller])
-        if self.callers and not able and not self._questions.get(question, True):
+        if actors and not able and not self._questions.get(question, True):
             self._settle(question, NotSupported(f"The client does not support this {method}"))
 
     def _copy(self, question: Call, caller: Caller) -> Call:
@@ -108,6 +109,8 @@ class Audience:
         while self.callers:
             transports = [caller.peer.transport for caller in self.callers]
             least = min(transport.backlog for transport in transports)
+            if all(caller.guard.watch_only for caller in self.callers):
+                least = 0  # watching holds no work up
             for caller in self.callers:
                 if caller.peer.transport.backlog > least + self._limits.backlog_bytes:
                     self.detach(caller)

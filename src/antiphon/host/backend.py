@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
+from antiphon.host.guard import LOCAL, Guard
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.rpc.peer import Peer
@@ -17,10 +18,11 @@ Setup: TypeAlias = v2.NewSessionRequest | v2.ResumeSessionRequest
 class Caller:
     """One connected client, as sessions and backends see it."""
 
-    def __init__(self, client: Endpoint, peer: Peer, user: str) -> None:
+    def __init__(self, client: Endpoint, peer: Peer, user: str, guard: Guard = LOCAL) -> None:
         self.client = client  # takes v2, whichever version `peer` speaks
         self.peer = peer
         self.user = user
+        self.guard = guard
         self.info = v2.Implementation("", "")
         self.capabilities = v2.ClientCapabilities()
         self.sessions: dict[str, HostedSession] = {}  # active on this connection (SESS-1)

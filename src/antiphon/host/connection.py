@@ -14,7 +14,7 @@ from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.capabilities import has, missing_for_method
-from antiphon.protocol.errors import NOT_FOUND, RequestError
+from antiphon.protocol.errors import INTERNAL_ERROR, NOT_FOUND, RequestError
 from antiphon.rpc.tasks import Tasks
 
 
@@ -34,11 +34,14 @@ class Connection:
         try:
             if call.method != "initialize" and missing_for_method(self.agent, call.method):
                 raise RequestError.method_not_found(call.method)  # ERR-1
+            self.caller.guard.check(call.method, call.params)
             _HANDLERS.get(call.method, Connection._pass_on)(self, call)
         except RequestError as error:
             call.finish(error)
 
     def notify(self, method: str, params: Any) -> None:
+        if self.caller.guard.watch_only:
+            return
         if method != "session/cancel":
             self._backend.notify(self.caller, method, params)
         elif session := self.caller.sessions.get(params.session_id):
@@ -64,7 +67,10 @@ class Connection:
             call.finish(outcome)
 
         self.caller.info = call.params.info
-        self.caller.capabilities = call.params.capabilities or v2.ClientCapabilities()
+        claimed = call.params.capabilities or v2.ClientCapabilities()
+        self.caller.capabilities = call.params.capabilities = self.caller.guard.capabilities(
+            claimed
+        )
         self._backend.initialize(self.caller, call.relayed(call.method, call.params, answered))
 
     def _pass_on(self, call: Call) -> None:
@@ -94,6 +100,8 @@ class Connection:
     def _prompt(self, call: Call) -> None:
         session = self._active(call.params.session_id)
         validation.check_prompt(self.agent, call.params)
+        if self._registry.stopping and call.params.idempotency_key not in session.journal.keys:
+            raise RequestError(INTERNAL_ERROR, "The server is stopping")
         session.prompt(call)
 
     def _set_config_option(self, call: Call) -> None:
@@ -133,7 +141,9 @@ class Connection:
     def _list(self, call: Call) -> None:
         async def page() -> v2.ListSessionsResponse:
             await self._backend.admit(self.caller)
-            return await list_page(self._registry.store, self.caller.user, call.params)
+            listed = await list_page(self._registry.store, self.caller.user, call.params)
+            listed.sessions = list(filter(self.caller.guard.shows, listed.sessions))
+            return listed
 
         self._tasks.answer(call, page())
 
@@ -150,7 +160,10 @@ class Connection:
     def _close(self, call: Call) -> None:
         async def close(session_id: str) -> v2.Empty:
             if session := active or self.caller.sessions.pop(session_id, None):
-                await self._registry.close(session, self.caller)
+                if self.caller.guard.watch_only:
+                    self._registry.leave(session, self.caller)
+                else:
+                    await self._registry.close(session, self.caller)
             return v2.Empty()  # CLOSE-3
 
         self._change(call, close)

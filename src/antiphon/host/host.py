@@ -8,6 +8,7 @@ from typing import Self
 
 from antiphon.host.backend import Backend, Caller
 from antiphon.host.connection import Connection
+from antiphon.host.guard import LOCAL, Guard
 from antiphon.host.negotiation import Negotiation
 from antiphon.host.registry import Registry
 from antiphon.protocol.call import Endpoint
@@ -52,14 +53,22 @@ class Host:
             finally:
                 await self.registry.store.close()
 
-    async def serve(self, transport: Transport, *, user: str = "", alone: bool = False) -> None:
+    async def finish_turns(self) -> None:
+        """Take no more prompts, and wait until no session is at work."""
+        self.registry.stopping = True
+        while any(session.tree.root.busy for session in self.registry.open.values()):
+            await asyncio.sleep(0.05)
+
+    async def serve(
+        self, transport: Transport, *, user: str = "", guard: Guard = LOCAL, alone: bool = False
+    ) -> None:
         """Serve one client until it leaves, and close `transport`.
 
         If the client is `alone`, as on stdio, its sessions end with it and it hears how.
         """
 
         def connect(client: Endpoint) -> Connection:
-            return Connection(Caller(client, peer, user), self._backend, self.registry)
+            return Connection(Caller(client, peer, user, guard), self._backend, self.registry)
 
         peer = Peer(transport, self.limits)
         negotiation = Negotiation(peer, connect, self._v2)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from weakref import WeakValueDictionary
 
 from msgspec import structs
@@ -30,6 +31,8 @@ class Registry:
     def __init__(self, backend: Backend, store: Store, limits: Limits, linger: float) -> None:
         self.open: dict[str, HostedSession] = {}
         self.store = store
+        self.stopping = False
+        self._opening = 0
         self._backend = backend
         self._limits = limits
         self._linger = linger
@@ -57,11 +60,13 @@ class Registry:
             raise invalid(f"cwd: the session belongs to {record.cwd}")
         if session := self.open.get(record.id):
             # Joining a session that others use leaves their servers and roots alone.
-            others = any(other is not caller for other in session.audience.callers)
-            if not others and (record.id in caller.sessions or not session.tree.working):
+            users = {c for c in (caller, *session.audience.callers) if not c.guard.watch_only}
+            if users == {caller} and (record.id in caller.sessions or not session.tree.working):
                 await session.worker.reopen(caller, setup)
                 session.journal.record = _with_setup(session.journal.record, setup)
             return session
+        if caller.guard.watch_only:
+            setup.additional_directories = record.additional_directories
         claim = await self._claim(record.id)
         try:
             journal = await self._load(claim)
@@ -75,7 +80,7 @@ class Registry:
         """Return the record of one of the caller's sessions. Other users' do not exist for it."""
         session = self.open.get(session_id)
         record = session.journal.record if session else await self.store.get(session_id)
-        if record is None or record.user != caller.user:
+        if record is None or record.user != caller.user or not caller.guard.shows(record):
             raise RequestError.session_not_found(session_id)
         return record
 
@@ -150,12 +155,23 @@ class Registry:
     async def _start(self, journal: Journal, caller: Caller, setup: Setup) -> HostedSession:
         session = HostedSession(journal, self._limits)
         try:
-            session.worker = await self._backend.open(session, caller, setup)
+            with self._room_for(caller):
+                session.worker = await self._backend.open(session, caller, setup)
         except BaseException:
             await journal.close(save=False)
             raise
         self.open[session.id] = session
         return session
+
+    @contextmanager
+    def _room_for(self, caller: Caller) -> Iterator[None]:
+        if len(self.open) + self._opening >= (limit := caller.guard.max_sessions):
+            raise RequestError(INTERNAL_ERROR, f"Over the limit of {limit} open sessions")
+        self._opening += 1
+        try:
+            yield
+        finally:
+            self._opening -= 1
 
     async def _unload_when_quiet(self, session: HostedSession) -> None:
         try:
