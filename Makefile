@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint generate bench node
+.PHONY: demo test lint generate bench node crash
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -34,3 +34,7 @@ generate: .venv/installed node_modules/installed
 
 bench: .venv/installed node_modules/installed
 	$(BIN)/python -m benchmarks $(ROWS)
+
+# `kill -9` at 200 seeded moments, on each durable store. `make test` runs three.
+crash: .venv/installed
+	CRASH_SEEDS=200 $(BIN)/pytest -q -n auto tests/store/test_crash.py

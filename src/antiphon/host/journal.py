@@ -17,12 +17,13 @@ from antiphon.session.catch_up import catch_up_details, catch_up_item
 from antiphon.session.items import Item
 from antiphon.session.state import SessionState
 from antiphon.session.tree import SessionTree
-from antiphon.store.contract import Claim, Entry, Log, SessionRecord, Store
+from antiphon.store.contract import Claim, ClaimLost, Entry, Log, SessionRecord, Store
 
 logger = logging.getLogger("antiphon.store")
 
 _FLUSH_AFTER = 0.05  # half of the 100 ms within which every update is committed
 _COMPACT_AFTER = 1.0  # of quiet, so that compaction stays out of the way of a turn
+_RETRY_AFTER = 1.0  # a store that failed
 _STALE_BYTES = 16 * MIB  # how much log may pile up during work that replaces its own output
 _TITLE_LENGTH = 80
 
@@ -112,7 +113,7 @@ class Journal:
 
     async def _append(self, entry: Entry) -> None:
         pending, self._pending = self._pending, []
-        record = self._current_record(entry.updates)
+        before, record = self.record, self._current_record(entry.updates)
         changed = record is not self._stored_record
         if not (pending or changed or entry.updates or entry.keys or entry.data is not UNSET):
             return
@@ -124,7 +125,10 @@ class Journal:
         except BaseException:
             self._pending = pending + self._pending
             raise
-        self.record = self._stored_record = record
+        self._stored_record = record
+        if self.record is not before:  # changed while we waited, which the next append stores
+            record = structs.replace(self.record, updated_at=record.updated_at)
+        self.record = record
         self._fold_entry(entry)
 
     def _current_record(self, committing: Sequence[v2.SessionNotification]) -> SessionRecord:
@@ -176,7 +180,8 @@ class Journal:
                     _entry(session_id, catch_up_item(None, item)),
                 )
         if self._unsaved.keys:
-            yield f"keys/{self._position}", Entry(keys=self._unsaved.keys)
+            # Named by their count, since positions start again in a copy of the session.
+            yield f"keys/{len(self.keys)}", Entry(keys=self._unsaved.keys)
         if self._unsaved.data is not UNSET:
             yield "data", Entry(data=self._unsaved.data)
 
@@ -190,6 +195,8 @@ class Journal:
             await self.commit(Entry())
         except StoreError as error:  # the updates stay pending, and the turn's end reports it
             logger.error("Could not store session %s: %s", self.record.id, error)
+            if not self._flush_timer and not isinstance(error, ClaimLost):
+                self._flush_timer = asyncio.get_running_loop().call_later(_RETRY_AFTER, self._flush)
 
     def _await_quiet(self) -> None:
         loop = asyncio.get_running_loop()
