@@ -123,7 +123,7 @@ def test_only_what_was_exercised_has_passed():
     statuses = judged(working(), idle()).statuses()
     assert statuses["PROMPT-4"] == "passed"
     assert statuses["CANCEL-4"] == "not exercised"
-    assert statuses["DEL-1"] == statuses["V1-1"] == "not applicable"
+    assert statuses["DEL-1"] == "not applicable"
 
 
 def test_what_precedes_the_handshake_is_judged_by_the_version_that_follows():

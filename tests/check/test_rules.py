@@ -2,6 +2,7 @@ import pytest
 
 from antiphon.check import monitor
 from antiphon.check.report import CHECKS
+from antiphon.check.rules import live
 from tests.check.cases import CASES, story
 from tests.support.scripts import judged
 
@@ -17,7 +18,8 @@ def faults(report, check):
 
 
 def test_every_check_has_a_case():
-    assert [name(check) for check in CHECKS if check not in CASES] == []
+    """Those of `live` need a process, and are in test_live.py."""
+    assert [name(check) for check in CHECKS if check not in [*CASES, *vars(live).values()]] == []
 
 
 @pytest.mark.parametrize("check", CASES, ids=name)

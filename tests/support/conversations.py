@@ -3,6 +3,7 @@
 import json
 from collections import deque
 
+from antiphon.check import Monitor
 from antiphon.rpc.peer import Peer
 from tests.support import schema
 
@@ -21,6 +22,13 @@ class Conversation:
 
     def add(self, sender, frame):
         self.frames.append((sender, bytes(frame)))
+
+    def breaches(self):
+        """Return the rules that Antiphon's side broke."""
+        monitor = Monitor()
+        for sender, frame in self.frames:
+            monitor.see(sender, frame)
+        return [str(breach) for breach in monitor.finish().breaches if breach.side == self.ours]
 
     def schema_problems(self, senders):
         """Return how the messages from `senders` break the schema of the version spoken."""

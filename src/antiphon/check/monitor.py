@@ -14,6 +14,7 @@ from antiphon.check.report import MUST, SHOULD, Breach, Check, Report, Side
 from antiphon.check.rules import LINGERING, SUBJECTS, refusals
 from antiphon.check.rules.negotiation import Negotiation
 from antiphon.protocol import errors, v1, v2
+from antiphon.protocol.codec import encode
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.model import JsonObject
 
@@ -257,7 +258,9 @@ class Monitor:
             if seen.code in _NULL_ID_CODES.values():
                 return
         if (OTHER[side], repr(request_id)) not in self._unowed:
-            self.talk.judge(SOLICITED, False, f"{seen.outcome} for the id {request_id!r}")
+            self.talk.judge(
+                SOLICITED, False, f"{seen.outcome} for the id {encode(request_id).decode()}"
+            )
 
     def _tell(self, topic: str, seen: Message) -> None:
         for watcher in self._watchers.get((self.talk.version, topic), ()):

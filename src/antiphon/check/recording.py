@@ -46,6 +46,7 @@ class Recording:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
+        self.position = 0  # in bytes
         self.notes: list[str] = []
         """Names a last line that was cut off, once it has been reached."""
 
@@ -54,6 +55,7 @@ class Recording:
         with open(self.path, "rb") as file:
             lines = iter(partial(file.readline, MAX_LINE), b"")
             for number, line in enumerate(lines, 1):
+                self.position += len(line)
                 line = line.removeprefix(codecs.BOM_UTF8)
                 if not line or line.isspace():
                     continue

@@ -56,7 +56,7 @@ class Breach(Struct, frozen=True):
     def __str__(self) -> str:
         return (
             f"{self.rule} ({self.level}, {self.side}) at {self.place}: "
-            f"expected that {self.expected}; found {self.found}\n  {self.message}"
+            f"expected that {self.expected}. Found: {self.found}\n  {self.message}"
         )
 
     @property
@@ -113,7 +113,7 @@ class Report:
             self._outcome(check, side)
             for check in sorted(CHECKS, key=lambda check: _natural(check.rule))
             for side in self.sides
-            if check.who in (side, "both")
+            if check.who in (side, "both") and (check.v2 or self.version != 2)
         ]
 
     def statuses(self) -> dict[str, Status]:

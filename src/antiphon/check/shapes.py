@@ -48,7 +48,7 @@ def inspect(talk: Conversation, shape: Any, value: Any) -> Any:
     except InvalidValue as error:
         if not _is_unstable(value, error.path):
             check = {"shape": VALID, "path": ABSOLUTE, "custom": CUSTOM_VALUES}[error.kind]
-            talk.judge(check, False, str(error))
+            talk.judge(check, False, f"in {talk.message.topic or 'the error'}, {error}")
         return to_json(read(shape, value))
     talk.judge(VALID, True)
     talk.judge(CUSTOM_VALUES, True)

@@ -5,13 +5,15 @@ from typing import Annotated
 import typer
 
 from antiphon import __version__
-from antiphon.cli import demo, run, sessions
+from antiphon.cli import check, demo, run, sessions
 from antiphon.cli.options import TakesAgent
 
 # Help is drawn without Rich, which takes longer to load than all the rest.
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command(cls=TakesAgent)(run.run)
 app.add_typer(sessions.app, name="sessions")
+app.command(cls=TakesAgent)(check.check)
+app.command(cls=TakesAgent)(check.tap)
 app.command()(demo.demo)
 app.command()(demo.demo_agent)
 

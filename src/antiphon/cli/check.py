@@ -35,6 +35,9 @@ def check(
     only: Annotated[
         list[str] | None, typer.Option(metavar="SCENARIO,...", help="Play only these scenarios.")
     ] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep a recording of each scenario here.")
+    ] = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="The longest wait for an answer or a turn.")
     ] = 60,
@@ -56,12 +59,13 @@ def check(
     if not timeout > 0:
         ctx.fail("--timeout must be more than 0.")
     scenarios = [name.strip() for listed in only or () for name in listed.split(",")]
-    prompts = {"prompt": prompt, "slow_prompt": slow_prompt, "tool_prompts": tool_prompt}
-    given = {name: text for name, text in prompts.items() if text}
+    texts = {"prompt": prompt, "slow_prompt": slow_prompt, "tool_prompts": tool_prompt}
+    settings = {name: text for name, text in texts.items() if text}
 
-    from antiphon.console.check import perform
+    from antiphon.console.check import Live, perform
 
-    execute(perform(file or command or [], scenarios, given, timeout, v2, output, junit, strict))
+    live = Live(command or [], scenarios, v2, {**settings, "timeout": timeout, "record": record})
+    execute(perform(file or live, output, junit, strict=strict))
 
 
 def tap(

@@ -17,7 +17,9 @@ app = typer.Typer(
     "These are the sessions of agents built on Antiphon. Other agents keep their own.",
 )
 
-SessionId: TypeAlias = Annotated[str, typer.Argument(metavar="ID", help="The session's id.")]
+SessionId: TypeAlias = Annotated[
+    str, typer.Argument(metavar="ID|FILE", help="The session's id, or a recording from `tap`.")
+]
 StoreOption: TypeAlias = Annotated[
     str | None,
     typer.Option(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import sys
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from antiphon.check.formats import as_json, as_junit
 from antiphon.check.run import check_agent, check_recording
@@ -16,14 +16,18 @@ from antiphon.render import make_console
 from antiphon.settings import v2_flag
 
 
+class Live(NamedTuple):
+    command: list[str]
+    only: list[str]
+    v2: bool | None
+    settings: dict[str, Any]  # the other fields of `Settings`
+
+
 async def perform(
-    target: Path | list[str],
-    only: list[str],
-    prompts: dict[str, Any],
-    timeout: float,
-    v2: bool | None,
+    target: Path | Live,
     output: Literal["text", "json", "junit"],
     junit: Path | None,
+    *,
     strict: bool,
 ) -> bool:
     """Check a recording or a command, and return whether it is clean."""
@@ -32,8 +36,10 @@ async def perform(
             signal.signal(signal.SIGINT, signal.default_int_handler)  # asyncio's needs an await
             report = check_recording(target, progress)
         else:
-            settings = Settings(v2_flag(v2, default=True), timeout=timeout, **prompts)
-            report = await check_agent(target, settings, only=only, progress=progress)
+            settings = Settings(v2_flag(target.v2, default=True), **target.settings)
+            report = await check_agent(
+                target.command, settings, only=target.only, progress=progress
+            )
     if output == "text":
         print_summary(report, make_console(), strict=strict)
     elif output == "json":

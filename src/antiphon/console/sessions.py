@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from antiphon.console.archive import Archive, Stored
 from antiphon.console.output import print_json, print_update, remark
@@ -15,7 +15,15 @@ from antiphon.render.layout import line, visible
 from antiphon.session import catch_up
 from antiphon.session.export import export_state
 from antiphon.session.state import SessionState
+from antiphon.session.tree import SessionTree
 from antiphon.store import SessionBusy, SessionMissing
+
+
+class _Read(NamedTuple):
+    tree: SessionTree
+    cwd: str
+    when: str
+    summary: dict[str, object]
 
 
 class Sessions:
@@ -34,28 +42,33 @@ class Sessions:
         if len(found) > limit:
             remark(f"These are the latest {limit}. Raise --limit for more.")
 
-    async def show(self, session_id: str) -> None:
-        async with self._archive as archive:
-            stored = await archive.find(session_id)
-            tree = await stored.read()
-        _, when, _, title, cwd = _row(stored)
-        transcript = Transcript(make_console(), cwd=stored.record.cwd)
-        state = f"{when} · {cwd} · {tree.root.status.state}"
-        transcript.add(line((title or session_id, "bold"), (f"\n{state}", "dim")))
-        transcript.replay(tree)
-        transcript.finish()
+    async def show(self, name: str) -> None:
+        for tree, cwd, when, _ in await self._read(name):
+            transcript = Transcript(make_console(), cwd=cwd)
+            state = " · ".join(filter(None, [when, cwd, tree.root.status.state]))
+            transcript.add(line((tree.root.title or tree.root_id, "bold"), (f"\n{state}", "dim")))
+            transcript.replay(tree)
+            transcript.finish()
 
-    async def export(self, session_id: str, output: Literal["json", "jsonl"]) -> None:
+    async def export(self, name: str, output: Literal["json", "jsonl"]) -> None:
+        for tree, _, _, summary in await self._read(name):
+            if output == "jsonl":
+                for each, state in tree.walk():
+                    for update in catch_up(SessionState(), state):
+                        print_update(update, None if each == tree.root_id else each)
+            else:
+                states = {each: export_state(state) for each, state in tree.walk()}
+                print_json({**summary, "state": states.pop(tree.root_id), "children": states})
+
+    async def _read(self, name: str) -> list[_Read]:
+        """Return the stored session with that id, or each session of the recording at that path."""
+        if os.path.isfile(name):
+            return _read_recording(name)
         async with self._archive as archive:
-            stored = await archive.find(session_id)
-            tree = await stored.read()
-        if output == "jsonl":
-            for each, state in tree.walk():
-                for update in catch_up(SessionState(), state):
-                    print_update(update, None if each == session_id else each)
-        else:
-            states = {each: export_state(state) for each, state in tree.walk()}
-            print_json({**_summary(stored), "state": states.pop(session_id), "children": states})
+            stored = await archive.find(name)
+            return [
+                _Read(await stored.read(), stored.record.cwd, _row(stored)[1], _summary(stored))
+            ]
 
     async def delete(self, session_ids: list[str]) -> None:
         async with self._archive as archive:
@@ -77,6 +90,17 @@ class Sessions:
                     remark(f"Skipped: {error}")
         if not count:
             remark("No session to delete.")
+
+
+def _read_recording(path: str) -> list[_Read]:
+    from antiphon.check.folding import fold_recording
+    from antiphon.check.recording import Recording
+
+    recording = Recording(path)
+    found = fold_recording(recording)
+    for note in recording.notes if found else [*recording.notes, "No session was set up in it."]:
+        remark(note)
+    return [_Read(tree, cwd, "", {"sessionId": tree.root_id, "cwd": cwd}) for cwd, tree in found]
 
 
 def _summary(stored: Stored) -> dict[str, object]:

@@ -6,6 +6,7 @@ from antiphon.check.conversation import Subject
 from antiphon.check.report import Check
 from antiphon.check.rules import (
     cancellation,
+    live,
     offers,
     prompts,
     questions,
@@ -15,6 +16,8 @@ from antiphon.check.rules import (
     tools,
     work,
 )
+
+__all__ = ["LINGERING", "SUBJECTS", "live"]
 
 # Each message goes to the subjects in this order. `Work` is last because it records the new state,
 # so the others still see the old one.

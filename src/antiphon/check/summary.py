@@ -1,0 +1,75 @@
+"""A report for people, and the progress bar that precedes it."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Final
+
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+
+from antiphon.check.report import Outcome, Report, Status
+from antiphon.check.run import Progress
+from antiphon.render.layout import Margin, line, make_console
+
+_SHOWN: Final = 2  # breaches of one check; the other formats have more
+_QUOTED: Final = 200  # characters of a message
+_MARKS: Final[dict[Status, tuple[str, str]]] = {
+    "passed": ("✓ ", "green"),
+    "not exercised": ("○ ", "none"),
+    "not applicable": ("- ", "dim"),
+}
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Draw on stderr if that is a terminal, and leave no trace."""
+    console = make_console(sys.stderr)
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.description}"
+    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("")
+        yield lambda doing, done, total: bar.update(
+            task, description=doing, completed=done, total=total
+        )
+
+
+def print_summary(report: Report, console: Console, *, strict: bool = False) -> None:
+    version = f"ACP v{report.version}" if report.version else "no version agreed"
+    console.print(line((report.agent or "An unnamed agent", "bold"), (f" · {version}\n", "dim")))
+    statuses = report.statuses()
+    for status, (mark, style) in _MARKS.items():
+        if rules := [rule for rule, its in statuses.items() if its == status]:
+            heading = f"{status.capitalize()} ({len(rules)})"
+            console.print(
+                Margin(mark, line((heading, style), " ", (" ".join(rules), "dim")), style)
+            )
+    failed = [outcome for outcome in report.outcomes() if outcome.status == "failed"]
+    for outcome in sorted(failed, key=lambda outcome: outcome.level == "MUST"):  # the worst last
+        _print_failure(outcome, console)
+    console.print()
+    for note in report.notes:
+        console.print(Margin("Note: ", line(note), "yellow"))
+    broken = Counter(level for _, level in {(outcome.rule, outcome.level) for outcome in failed})
+    verdict = ("Clean", "bold green") if report.is_clean(strict=strict) else ("Failed", "bold red")
+    counts = f": {broken['MUST']} MUST and {broken['SHOULD']} SHOULD rules broken."
+    console.print(line(verdict, counts if failed else ": no rule broken."))
+
+
+def _print_failure(outcome: Outcome, console: Console) -> None:
+    mark, style = ("✗ ", "red") if outcome.level == "MUST" else ("! ", "yellow")
+    times = f", {outcome.failures} times" if outcome.failures > 1 else ""
+    heading = line(
+        (f"{outcome.rule} {outcome.level}", f"bold {style}"),
+        (f" broken by the {outcome.side}{times}", style),
+        f"\nExpected that {outcome.expected}.",
+    )
+    console.print()
+    console.print(Margin(mark, heading, style))
+    for breach in outcome.breaches[:_SHOWN]:
+        quote = breach.message[:_QUOTED] + "…" * (len(breach.message) > _QUOTED)
+        found = line((f"Found at {breach.place}", "bold"), f": {breach.found}\n", (quote, "dim"))
+        console.print(Margin("  ", found))
