@@ -3,6 +3,7 @@ import pytest
 from antiphon.store import Entry, MemoryStore, SessionRecord
 from antiphon.store.contract import whole
 from antiphon.store.copy import copy_sessions
+from tests.support.command import antiphon
 
 
 async def copied(source, target):
@@ -44,3 +45,15 @@ async def test_an_interrupted_copy_is_done_again(monkeypatch):
             await copied(source, target)
     assert await copied(source, target) == {"a": "copied"}
     assert (await target.read("a")).entries[0] == Entry(data="a")
+
+
+async def test_the_command_fails_until_every_session_is_across(postgres_url, opened, tmp_path):
+    source = opened(tmp_path / "a.db")
+    await copied(await filled("a", "b"), source)
+    in_use = await source.claim("b")
+    done = antiphon("sessions", "copy", source.path, postgres_url)
+    assert (done.returncode, done.stdout) == (1, "Copied 1, already there 0, open 1\n")
+    assert "'b' is open in another process" in done.stderr
+    await source.release(in_use)
+    done = antiphon("sessions", "copy", source.path, postgres_url)
+    assert (done.returncode, done.stdout) == (0, "Copied 1, already there 1, open 0\n")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
-    help="List, read and delete stored sessions.\n\n"
+    help="List, read, copy and delete stored sessions.\n\n"
     "These are the sessions of agents built on Antiphon. Other agents keep their own.",
 )
 
@@ -81,6 +81,20 @@ def delete(
 ) -> None:
     """Delete sessions for good."""
     execute(_sessions(store).delete(session_ids))
+
+
+@app.command()
+def copy(
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A store's path or URL.")],
+    target: Annotated[str, typer.Argument(metavar="TO", help="Another, created if need be.")],
+) -> None:
+    """Copy the sessions that one store has and another lacks.
+
+    A session that is open in an agent is skipped. Run this again to finish.
+    """
+    if not (source and target):  # as from an unset shell variable; it would mean the default store
+        raise typer.BadParameter("FROM and TO must each name a store")
+    execute(_sessions(source).copy(target))
 
 
 @app.command()

@@ -20,6 +20,7 @@ from antiphon.store import (
     open_store,
 )
 from antiphon.store.contract import whole
+from antiphon.store.copy import Outcome, copy_sessions
 
 _PAGE: Final = 500
 
@@ -93,6 +94,15 @@ class Archive:
                 before = (records[-1].updated_at, records[-1].id)
                 for record in records:
                     yield Stored(record, store, agent)
+
+    async def copy_to(self, setting: str) -> AsyncIterator[tuple[str, Outcome]]:
+        target = open_store(setting, "")
+        try:
+            for store in self._stores.values():
+                async for step in copy_sessions(store, target):
+                    yield step
+        finally:
+            await target.close()
 
     async def find(self, session_id: str) -> Stored:
         for agent, store in self._stores.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections import Counter
 from typing import Literal, NamedTuple
 
 from antiphon.console.archive import Archive, Stored
@@ -76,6 +77,17 @@ class Sessions:
             for stored in [await archive.find(each) for each in dict.fromkeys(session_ids)]:
                 await stored.delete()
                 print(f"Deleted {visible(stored.record.id)}")
+
+    async def copy(self, target: str) -> bool:
+        """Return whether `target` now has every session."""
+        counts: Counter[str] = Counter()
+        async with self._archive as archive:
+            async for session_id, outcome in archive.copy_to(target):
+                counts[outcome] += 1
+                if outcome == "busy":
+                    remark(f"Skipped: {SessionBusy.of(session_id)}")
+        print(f"Copied {counts['copied']}, already there {counts['exists']}, open {counts['busy']}")
+        return not counts["busy"]
 
     async def prune(self, age: float, *, dry_run: bool) -> None:
         count = 0
