@@ -34,7 +34,7 @@ T = TypeVar("T")
 
 _KINDS: Final = {kind.role or kind.table: kind for kind in KINDS}
 _OPENS: Final = {
-    update: kind.table for kind in KINDS if not kind.role for update in (kind.upsert, kind.chunk)
+    update: kind for kind in KINDS if not kind.role for update in (kind.upsert, kind.chunk)
 }
 _AGENT: Final = _KINDS["agent"]
 
@@ -169,10 +169,10 @@ class Voice(Asker):
         update = checked(update, v2.SessionUpdate)
         if isinstance(update, v2.ConfigOptionUpdate):
             check_options(update.config_options)
-        if table := _OPENS.get(type(update)):
-            item_id = getattr(update, update.__match_args__[0])
-            if item_id not in getattr(self.state, table):
-                self._scope.opened(table, item_id)
+        if kind := _OPENS.get(type(update)):
+            item_id = getattr(update, kind.upsert.__struct_fields__[0])
+            if item_id not in getattr(self.state, kind.table):
+                self._scope.opened(kind.table, item_id)
         await self._scope.send(update)
 
     @overload
