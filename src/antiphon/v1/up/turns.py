@@ -68,8 +68,8 @@ class Turns:
         """Put a question to the user. v1 demands `no_answer` to it if the turn is cancelled."""
 
         def drop() -> None:
+            call.finish(no_answer)  # first: the client's answer to a withdrawal reads as a reject
             onward.withdraw()
-            call.finish(no_answer)
 
         if self.current and self.current.cancelled:
             call.finish(no_answer)
