@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.probes import Probe, Run
@@ -33,7 +34,9 @@ def main() -> int:
     rows = [by_name[name] for name in options.rows] or ROWS
 
     with tempfile.TemporaryDirectory() as folder:
-        run = Run(Path(folder), 20, 1, 0.05) if options.quick else Run(Path(folder))
+        run = Run(Path(folder))
+        if options.quick:
+            run = replace(run, shrink=20, repetitions=1, warm_up_seconds=0, sample_seconds=0.05)
         results = asyncio.run(measure_rows(rows, run))
     print(tables(rows, results))
     if options.quick:

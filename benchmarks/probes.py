@@ -28,6 +28,7 @@ class Run:
     scratch: Path
     shrink: int = 1  # divides every count
     repetitions: int = 5
+    warm_up_seconds: float = 1.0  # of samples that are thrown away; Node's compiler needs them
     sample_seconds: float = 0.4  # a sample repeats its work for at least this long
 
 

@@ -48,19 +48,22 @@ async def measure(heat: Sequence[Probe], run: Run) -> dict[Probe, Result]:
             except Exception as error:
                 fail(probe, error)
 
-        await asyncio.gather(*map(start, heat))
-        for _ in range(1 + run.repetitions):
-            for probe, result in results.items():
-                if result.failed or result.seconds > PATIENCE:
-                    continue
-                began = time.perf_counter()
-                try:
-                    result.samples.append(await samplers[probe]())
-                except Exception as error:
-                    fail(probe, error)
-                result.seconds += time.perf_counter() - began
+        async def sample(probe: Probe) -> None:
+            result, began = results[probe], time.perf_counter()
+            try:
+                result.samples.append(await samplers[probe]())
+            except Exception as error:
+                fail(probe, error)
+            result.seconds += time.perf_counter() - began
 
-    for result in results.values():
-        if len(result.samples) > 1:
-            del result.samples[0]  # it warmed up caches and Node's compiler
+        await asyncio.gather(*map(start, heat))
+        for probe, result in results.items():
+            while not result.failed and result.seconds <= run.warm_up_seconds:
+                await sample(probe)
+            if result.seconds <= PATIENCE:
+                result.samples.clear()
+        for _ in range(run.repetitions):
+            for probe, result in results.items():
+                if not result.failed and result.seconds <= PATIENCE:
+                    await sample(probe)
     return results

@@ -20,11 +20,10 @@ class Tally:
         self.counts: Counter[str] = Counter()
         self._start = 0.0
 
-    async def orders(self) -> AsyncIterator[None]:
-        """Yield once for each line of input."""
+    async def orders(self) -> AsyncIterator[str]:
         print("ready", flush=True)
-        while await asyncio.to_thread(sys.stdin.readline):
-            yield
+        while line := await asyncio.to_thread(sys.stdin.readline):
+            yield line.strip()
 
     def start(self) -> None:
         self.texts.clear()

@@ -49,8 +49,10 @@ def _counts(step: dict[str, Any]) -> Counter[str]:
         case {"step": "say" | "think", "text": text, "times": times}:
             counts = {"chunks": times, "text bytes": len(text.encode()) * times}
             counts["meta"] = times if "meta" in step else 0
-        case {"step": "run", "output": output, "times": times}:
+        case {"step": "terminal", "output": output, "times": times}:
             counts = {"tool calls": 1, "terminal bytes": len(output.encode()) * times}
+        case {"step": "run", "times": size}:
+            counts = {"tool calls": 1, "terminal bytes": size}
         case {"step": name}:
             counts = dict.fromkeys(_ONE_EACH[name], 1)
     return Counter(counts)
@@ -78,12 +80,6 @@ def _say(text: str, times: int, **more: Any) -> dict[str, Any]:
     return {"step": "say", "text": text, "times": times, **more}
 
 
-def _run(size: int, times: int) -> dict[str, Any]:
-    line = "tests/test_orders.py::test_totals_are_rounded \x1b[32mPASSED\x1b[0m [ 42%]\r\n"
-    output = (line * (size // len(line) + 1))[:size]
-    return {"step": "run", "command": "pytest -v", "output": output, "times": times}
-
-
 def _edit(path: str) -> dict[str, Any]:
     old, new = source_file(60), source_file(60, edit_every=40)
     hunks = difflib.unified_diff(old.splitlines(True), new.splitlines(True), path, path)
@@ -99,6 +95,8 @@ def _plan(status: str) -> dict[str, Any]:
 
 _WORDS = "sixteen bytes ok"
 _PATH = "/project/src/orders.py"
+_LINE = "tests/test_orders.py::test_totals_are_rounded \x1b[32mPASSED\x1b[0m [ 42%]"
+_PRINTER = ["sh", "-c", 'yes "$0" | head -c "$1"', _LINE]  # `times` is its last argument
 _REASONING = [
     {"step": "think", "text": "Next I should look ", "times": 10},
     _say("I will now check ", 10),
@@ -120,7 +118,7 @@ LONG_MESSAGE = Workload([_say(_WORDS, 100_000)])
 WIDE_TEXT = Workload([_say("日本語と한국어 🙂🚀 中文", 5_000)])
 HEAVY_META = Workload([_say(_WORDS, 5_000, meta=_META)])
 UNKNOWN_VARIANTS = Workload([_say(_WORDS, 9), _PROGRESS], rounds=500)
-TERMINAL = Workload([_run(50_000, 2_000)])
+TERMINAL = Workload([{"step": "run", "command": _PRINTER, "times": 100_000_000}])
 MIX = Workload(
     [
         *_REASONING,
@@ -129,7 +127,7 @@ MIX = Workload(
         *_REASONING,
         _edit(_PATH),
         *_REASONING,
-        _run(200, 10),
+        {"step": "terminal", "command": "pytest -v", "output": f"{_LINE}\n" * 3, "times": 10},
         _plan("completed"),
         _say("The tests pass ", 30),
         {"step": "usage", "used": 48_000, "size": 200_000},

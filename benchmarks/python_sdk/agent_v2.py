@@ -4,7 +4,9 @@ import asyncio
 import json
 import os
 import sys
+from asyncio.subprocess import DEVNULL, PIPE
 from base64 import b64encode
+from collections.abc import AsyncIterator
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ OPTIONS = [
     schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once"),
     schema.PermissionOption(option_id="reject", name="Reject", kind="reject_once"),
 ]
+READ_SIZE = 256 * 1024
 IDS = (f"{number:016}" for number in count())
 
 
@@ -87,17 +90,35 @@ class Turn:
         await self.send(schema.RunningSessionStateUpdate())
         await self.call(call_id, status="completed")
 
-    async def run(self, command: str, output: str, times: int) -> None:
+    async def show(self, command: str, pieces: AsyncIterator[bytes]) -> None:
         call_id = await self.start_tool(command, "execute", command=command)
         await self.send(schema.SessionTerminalUpdate(terminal_id=call_id, command=command))
         await self.call(call_id, content=[schema.TerminalToolCallContent(terminal_id=call_id)])
-        written = output.encode()
-        for _ in range(times):
-            data = b64encode(written).decode()
+        async for piece in pieces:
+            data = b64encode(piece).decode()
             await self.send(schema.SessionTerminalOutputChunk(terminal_id=call_id, data=data))
         status = schema.TerminalExitStatus(exit_code=0)
         await self.send(schema.SessionTerminalUpdate(terminal_id=call_id, exit_status=status))
         await self.call(call_id, status="completed")
+
+    async def terminal(self, command: str, output: str, times: int) -> None:
+        async def pieces() -> AsyncIterator[bytes]:
+            for piece in [output.encode()] * times:
+                yield piece
+
+        await self.show(command, pieces())
+
+    async def run(self, command: list[str], times: int) -> None:
+        async def pieces() -> AsyncIterator[bytes]:
+            process = await asyncio.create_subprocess_exec(
+                *command, str(times), stdin=DEVNULL, stdout=PIPE, limit=READ_SIZE
+            )
+            assert process.stdout
+            while piece := await process.stdout.read(READ_SIZE):
+                yield piece
+            await process.wait()
+
+        await self.show(command[0], pieces())
 
 
 class Agent:

@@ -94,16 +94,24 @@ class Turn {
     });
   }
 
-  run({ command, output, times }) {
+  show(command, pieces) {
     return this.tool(command, "execute", { command }, async (terminalId) => {
       await this.send({ sessionUpdate: "terminal_update", terminalId, command });
       await this.call(terminalId, { content: [{ type: "terminal", terminalId }] });
-      const bytes = Buffer.from(output);
-      for (let n = 0; n < times; n++) {
+      for await (const bytes of pieces) {
         await this.send({ sessionUpdate: "terminal_output_chunk", terminalId, data: bytes.toString("base64") });
       }
       await this.send({ sessionUpdate: "terminal_update", terminalId, exitStatus: { exitCode: 0 } });
     });
+  }
+
+  terminal({ command, output, times }) {
+    return this.show(command, Array(times).fill(Buffer.from(output)));
+  }
+
+  async run({ command: [program, ...args], times }) {
+    const { spawn } = await import("node:child_process");
+    await this.show(program, spawn(program, [...args, times], { stdio: ["ignore", "pipe", "inherit"] }).stdout);
   }
 }
 

@@ -8,10 +8,9 @@ import pytest
 from benchmarks import workloads
 from benchmarks.probes import Probe, Run, paired
 from benchmarks.runner import Result, heats, measure
-from benchmarks.sides import HAS_NODE, python_sdk, typescript_sdk
+from benchmarks.sides import OURS, python_sdk, typescript_sdk
 from benchmarks.table import Row, verdict
-
-needs_node = pytest.mark.skipif(not HAS_NODE, reason="needs Node and `npm install`")
+from tests.support.schema import needs_node
 
 
 def scripted(*samples, log=None):
@@ -35,7 +34,9 @@ async def test_rivals_take_turns_and_the_warm_up_is_dropped(tmp_path):
     first, second = scripted(1, 3, 5, log=log), scripted(2, 4, 6, log=log)
     broken = scripted(1, "not a number")
 
-    results = await measure([first, broken, second], Run(tmp_path, repetitions=2))
+    results = await measure(
+        [first, broken, second], Run(tmp_path, repetitions=2, warm_up_seconds=0)
+    )
 
     assert log == [1, 2, 3, 4, 5, 6]
     assert (results[first].samples, results[second].samples) == ([3, 5], [4, 6])
@@ -64,6 +65,7 @@ def test_the_verdict_is_against_the_best_rival(unit, target, expected):
 @pytest.mark.parametrize(
     "side",
     [
+        pytest.param(OURS, id="antiphon"),
         pytest.param(typescript_sdk(2), id="typescript", marks=needs_node),
         pytest.param(typescript_sdk(2).over("ws"), id="typescript-ws", marks=needs_node),
         pytest.param(python_sdk(2).over("http"), id="python-http"),

@@ -3,6 +3,11 @@
 from tests.support.puppets.control import contains
 
 INFO = {"name": "puppet", "version": "1"}
+OPTIONS = [
+    {"optionId": "always", "name": "Always", "kind": "allow_always"},
+    {"optionId": "yes", "name": "Yes", "kind": "allow_once"},
+    {"optionId": "no", "name": "No", "kind": "reject_once"},
+]
 
 
 def text(words):
