@@ -35,7 +35,7 @@ class Conversation:
         found, methods, version = [], {}, 2
         for sender, frame in self.frames:
             try:
-                message = json.loads(frame.decode())
+                message = json.loads(frame.decode("utf-8-sig"))
                 key = repr(message.get("id"))
             except (ValueError, AttributeError, RecursionError):
                 found += [f"{sender} sent no message: {frame[:200]}"] * (sender in senders)
@@ -63,7 +63,8 @@ def _problems(version, method, message, payload):
         return schema.problems(version, "Error", message["error"])
     if name := schema.definition_of(version, method, "method" not in message):
         return schema.problems(version, name, payload)
-    return [] if str(method).startswith("_") else [f"v{version} has no method {method}"]
+    is_custom = "method" not in message or str(method).startswith("_")
+    return [] if is_custom else [f"v{version} has no method {method}"]
 
 
 def record_peers(monkeypatch):

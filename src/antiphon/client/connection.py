@@ -235,7 +235,10 @@ class Connection:
             raise NotSupported(f"{agent.info.name} does not offer {missing}, which {method} needs")
 
     def _send(self, call: Call) -> None:
-        self._link.agent.request(call)
+        if self._link.peer.ended.done():  # a translator might hold the call, unaware
+            call.finish(self._link.peer.ended.result())
+        else:
+            self._link.agent.request(call)
 
     def _notify(self, method: str, params: Any) -> None:
         self._link.agent.notify(method, params)

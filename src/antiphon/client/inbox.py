@@ -14,7 +14,6 @@ from antiphon.protocol.call import Call
 from antiphon.protocol.capabilities import client_takes
 from antiphon.protocol.errors import RequestError
 from antiphon.protocol.model import Custom
-from antiphon.protocol.v2 import SubagentUpdate
 from antiphon.rpc.extensions import Extensions, settled
 
 if TYPE_CHECKING:
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("antiphon.client")
 
 _MAX_UNCLAIMED: Final = 256
+_ABOUT_CHILDREN: Final = frozenset({v2.SubagentUpdate, v2.ReplayComplete})
 
 
 class Inbox:
@@ -62,8 +62,7 @@ class Inbox:
             self.forget(request.session_id)
         session = self.claim(request.session_id)
         session._view.stand_down()  # history is in the state; it is no news
-        for child in session.state.subagents.values():  # SUB-10
-            child.state = child.capabilities = None
+        _doubt_children(session)
 
     def take_outcome(self, request: Any, outcome: Any) -> None:
         """Apply a response in its place among the updates (CFG-3, ANN-1)."""
@@ -101,10 +100,16 @@ class Inbox:
     def update(self, notification: v2.SessionNotification, frame: bytes | None) -> None:
         session_id, update = notification.session_id, notification.update
         session = self.sessions.get(session_id) or self._session(session_id)
-        if type(update) is SubagentUpdate and update.session_id not in self.sessions:  # SUB-1
+        if type(update) in _ABOUT_CHILDREN:
+            self._track_children(session, update)
+        session._view.receive(update, frame)
+
+    def _track_children(self, session: Session, update: v2.SessionUpdate) -> None:
+        if not isinstance(update, v2.SubagentUpdate):
+            _doubt_children(session)  # what was replayed is history
+        elif update.session_id not in self.sessions:  # SUB-1
             child = session.children[update.session_id] = self.claim(update.session_id)
             child.parent = session
-        session._view.receive(update, frame)
 
     def notify(self, method: str, params: Any) -> None:
         if isinstance(params, v2.AuthStatus):
@@ -167,3 +172,9 @@ class Inbox:
 
         task = self._tasks.spawn(decide())
         call.on_withdraw = withdrawn
+
+
+def _doubt_children(session: Session) -> None:
+    """Forget the children's states and capabilities until they are announced again (SUB-10)."""
+    for child in session.state.subagents.values():
+        child.state = child.capabilities = None

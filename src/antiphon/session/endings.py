@@ -55,7 +55,7 @@ class Endings:
 
     def cancel_sent(self) -> None:
         """Note a cancel. It concerns the prompts that are open, and no later one (CANCEL-3)."""
-        self._cancelling = self._active
+        self._cancelling = self._active or bool(self._open)
         for prompt in self._open:
             prompt.spared = False
 
@@ -83,6 +83,7 @@ class Endings:
         if prompt in self._open:
             self._open.remove(prompt)
         if not self._open:
+            self._cancelling &= self._active
             self._echoed.clear()
             self._ended.clear()
 

@@ -34,7 +34,7 @@ class LineSplitter:
 
     def finish(self) -> list[bytes]:
         """Return a last line that had no newline."""
-        return [self._take(b"")] if self._partial else []
+        return [self._take(b"")] if self._partial_size else []
 
     def _hold(self, data: bytes) -> list[bytes]:
         if self._discarding:
