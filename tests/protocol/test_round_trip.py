@@ -1,8 +1,5 @@
 import json
-from functools import cache
-from pathlib import Path
 
-import jsonschema_rs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +8,7 @@ from antiphon.protocol import v2
 from antiphon.protocol.codec import checked, decode, encode
 from antiphon.protocol.model import Model
 from antiphon.protocol.reader import read
+from tests.support import schema
 from tests.support.strategies import UPDATE_TYPES, seeded, wire
 
 MODELS = {
@@ -19,24 +17,11 @@ MODELS = {
     if isinstance(shape, type) and issubclass(shape, Model) and shape is not Model
 }
 METHODS = v2.AGENT_METHODS | v2.CLIENT_METHODS
-SCHEMA = Path("node_modules/@agentclientprotocol/sdk/schema/v2/schema.json")
-
-
-@cache
-def validator(method, part):
-    definitions = json.loads(SCHEMA.read_bytes())["$defs"]
-    [name] = [
-        name
-        for name, node in definitions.items()
-        if node.get("x-method") == method and name.endswith("Response") == (part == "result")
-    ]
-    return jsonschema_rs.validator_for(
-        {"$ref": f"#/$defs/{name}", "$defs": definitions}, validate_formats=True
-    )
 
 
 def assert_valid(method, part, value):
-    validator(method, part).validate(json.loads(encode(value)))
+    name = schema.definition_of(2, method, part == "result")
+    assert schema.problems(2, name, json.loads(encode(value))) == []
 
 
 @pytest.mark.rule("EXT-3")
@@ -53,6 +38,7 @@ def test_every_type_is_written_as_it_was_read(name, data):
     assert checked(value) == value
 
 
+@schema.needs_node
 @pytest.mark.parametrize(
     ("method", "part"),
     [
@@ -68,6 +54,7 @@ def test_what_we_write_is_valid_under_the_official_schema(method, part, data):
     assert_valid(method, part, decode(shape, encode(data.draw(wire(shape)))))
 
 
+@schema.needs_node
 @pytest.mark.parametrize("shape", UPDATE_TYPES, ids=lambda shape: shape.__name__)
 @seeded(15)
 @given(st.data())

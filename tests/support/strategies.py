@@ -9,7 +9,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
-from hypothesis import HealthCheck, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 
 from antiphon.protocol import v2
@@ -18,14 +18,8 @@ from antiphon.protocol.model import Custom, Opaque, Unknown
 
 
 def seeded(examples):
-    """Settings for a property test that draws the same examples on every run."""
-    return settings(
-        max_examples=examples,
-        derandomize=True,
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
+    """Settings for a property test. conftest.py's profile makes every run draw the same."""
+    return settings(max_examples=examples)
 
 
 TEXT = st.sampled_from(["a", "b", "", "two\nlines", 'é "日本語" 🙂\\'])

@@ -15,6 +15,7 @@ from antiphon.session.ansi import strip_ansi
 
 MAX_EXCERPT_LINES: Final = 10
 MAX_EXCERPT_SIZE: Final = 1_000
+MAX_INPUT_SIZE: Final = 20_000  # of what the user is asked to approve
 
 _ACTIVE: Final = ("●", "cyan")  # also any status that we do not know (TOOL-4)
 _STATUSES: Final = {
@@ -76,12 +77,15 @@ def command(terminal: Terminal) -> RenderableType:
     return Margin("$ ", line(terminal.command or f"terminal {terminal.id}"), "dim")
 
 
-def exit_status(status: v2.TerminalExitStatus) -> RenderableType:
+def ending_of(status: v2.TerminalExitStatus) -> tuple[str, str]:
+    """Return how a process ended, and the colour of that."""
     if isinstance(status.exit_code, int):
-        ending = f"exit {status.exit_code}", "red" if status.exit_code else "dim"
-    else:
-        ending = f"ended by {status.signal}" if status.signal else "ended", "yellow"
-    return Margin("└ ", line(ending), "dim")
+        return f"exit {status.exit_code}", "red" if status.exit_code else "dim"
+    return f"ended by {status.signal}" if status.signal else "ended", "yellow"
+
+
+def exit_status(status: v2.TerminalExitStatus) -> RenderableType:
+    return Margin("└ ", line(ending_of(status)), "dim")
 
 
 def plan(new: v2.AnyPlan, old: v2.AnyPlan | None, *, rich_text: bool) -> RenderableType:
@@ -110,9 +114,9 @@ def permission(request: v2.PermissionRequest, call: ToolCall | None) -> Renderab
     if isinstance(subject, v2.CommandSubject):
         rows += [line(("$ ", "dim"), subject.command), line((f"in {subject.cwd}", "dim"))]
     elif isinstance(subject, v2.UnknownPermissionSubject):
-        rows.append(line((f"{subject.tag} {_json(subject.fields)}", "dim")))
+        rows.append(line((f"{subject.tag} {_json(subject.fields, MAX_INPUT_SIZE)}", "dim")))
     elif call and call.raw_input and not any(isinstance(c, v2.Diff) for c in call.content):
-        rows.append(line((_json(call.raw_input), "dim")))
+        rows.append(line((_json(call.raw_input, MAX_INPUT_SIZE), "dim")))
     return Margin("? ", Group(*rows), "bold yellow")
 
 
@@ -133,24 +137,29 @@ def subagent(child: Subagent) -> RenderableType:
 
 
 def extension(update: v2.UnknownUpdate) -> RenderableType:
-    details = _json(update.fields)[:MAX_EXCERPT_SIZE]
+    details = _json(update.fields)
     return Margin("◇ ", line((update.tag, "magenta"), (f" {details}", "dim")), "magenta")
 
 
-def stop(status: v2.StateUpdate) -> RenderableType:
+def stop_of(status: v2.StateUpdate) -> tuple[str, str]:
+    """Return why work stopped short, and the colour of that."""
     reason = _STOPS.get(status.stop_reason or "", f"Stopped: {status.stop_reason}")
     if error := status.error:
         reason += f": {error.message}" + (f" {_json(error.data)}" if error.data else "")
-    style = "yellow" if status.stop_reason == "cancelled" else "red"
+    return reason, "yellow" if status.stop_reason == "cancelled" else "red"
+
+
+def stop(status: v2.StateUpdate) -> RenderableType:
+    reason, style = stop_of(status)
     return Margin("■ ", line((reason, style)), style)
 
 
 def background(state: SessionState) -> RenderableType:
-    names = ", ".join(_name_of(work, state) for work in state.status.background or ())
+    names = ", ".join(name_of(work, state) for work in state.status.background or ())
     return Margin("◌ ", line(("In the background: ", "dim"), names), "cyan")
 
 
-def _name_of(work: v2.BackgroundWork, state: SessionState) -> str:
+def name_of(work: v2.BackgroundWork, state: SessionState) -> str:
     match work:
         case v2.BackgroundTerminal(terminal_id):
             return getattr(state.terminals.get(terminal_id), "command", None) or terminal_id
@@ -161,5 +170,6 @@ def _name_of(work: v2.BackgroundWork, state: SessionState) -> str:
     return work.tag
 
 
-def _json(value: Any) -> str:
-    return encode(value).decode()
+def _json(value: Any, limit: int = MAX_EXCERPT_SIZE) -> str:
+    text = encode(value).decode()
+    return text if len(text) <= limit else f"{text[:limit]}… {len(text) - limit:,} more characters"

@@ -112,7 +112,9 @@ class Work:
         self._open.clear()
 
     def unfinished(self) -> Iterator[RenderableType]:
-        for output in self._changed.values():
+        for output in islice(self._changed.values(), MAX_UNFINISHED_CALLS):
+            if output is not self._streaming:
+                yield Margin("  ", blocks.command(output.terminal))
             yield Margin("  ", quoted(Lines(output.last_line)))
         calls = islice(reversed(self._open.values()), MAX_UNFINISHED_CALLS)
         yield from (blocks.tool_call(c) for c in reversed([*calls]) if c is not self._page.topic)

@@ -1,0 +1,48 @@
+import subprocess
+import sys
+
+import pytest
+
+import antiphon as library
+from tests.support.command import antiphon
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "antiphon", *arguments]
+    done = subprocess.run(command, input="", capture_output=True, text=True, check=True)
+    return {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["run", "-h"], ["sessions", "list", "--help"]])
+def test_help_loads_no_implementation(arguments):
+    modules = imported_by(*arguments)
+    assert "typer" in modules
+    assert not modules & {"rich", "asyncio", "msgspec"}
+
+
+def test_the_demo_agent_loads_nothing_of_the_command():
+    modules = imported_by("demo-agent")
+    assert "antiphon.demo.agent" in modules
+    assert not modules & {"rich", "typer", "difflib", "antiphon.client"}
+
+
+def test_version():
+    assert antiphon("--version").stdout == f"antiphon {library.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ("rn", "Did you mean 'run'?"),
+        ("run hi", "Name one agent"),
+        ("run fix it -- agent", "Unexpected 'it' before --"),
+        ("run hi --allow read,wrte -- agent", "--allow: 'wrte' is not one of read"),
+        ("run hi --cwd missing -- agent", "missing is not a folder"),
+        ("run hi --timeout 0 -- agent", "--timeout must be more than 0"),
+        ("sessions prune --older-than 30", "such as 30d"),
+    ],
+)
+def test_a_mistake_in_the_arguments_exits_with_2(arguments, problem):
+    done = antiphon(*arguments.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert problem in done.stderr
