@@ -22,6 +22,8 @@ from antiphon.rpc.tasks import Tasks
 
 
 class HandlerBackend:
+    archive = None
+
     def __init__(self, declared: Declarations) -> None:
         self._declared = declared
         self._lifespan = Lifespan(declared.on_start, declared.on_stop)

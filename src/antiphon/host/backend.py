@@ -50,7 +50,23 @@ class Worker(Protocol):
         """Free what the stopped session holds."""
 
 
+class Archive(Protocol):
+    """Sessions that a backend keeps by itself, of which the store may know only some."""
+
+    async def unseen(self, caller: Caller, cwd: str | None, *, fresh: bool) -> list[v2.SessionInfo]:
+        """Return those that the store lacks. Unless `fresh`, the last answer will do."""
+
+    async def may_hold(self, caller: Caller, session_id: str) -> bool:
+        """Whether the store lacks this session, and the caller may ask the backend for it."""
+
+    async def change(self, caller: Caller, method: str, params: Any) -> Any:
+        """Pass on a `session/delete` or `session/set_title`, and return its result."""
+
+
 class Backend(Protocol):
+    @property
+    def archive(self) -> Archive | None: ...
+
     async def start(self) -> None: ...
 
     async def close(self) -> None: ...
@@ -69,4 +85,4 @@ class Backend(Protocol):
     async def new_session_id(self, caller: Caller, setup: v2.NewSessionRequest) -> str: ...
 
     async def open(self, session: HostedSession, caller: Caller, setup: Setup) -> Worker:
-        """Start to serve a session that was just created, or loaded from the store."""
+        """Start to serve a session that is new, loaded from the store, or to be imported."""

@@ -141,7 +141,8 @@ class Connection:
     def _list(self, call: Call) -> None:
         async def page() -> v2.ListSessionsResponse:
             await self._backend.admit(self.caller)
-            listed = await list_page(self._registry.store, self.caller.user, call.params)
+            archive = self._backend.archive
+            listed = await list_page(self._registry.store, archive, self.caller, call.params)
             listed.sessions = list(filter(self.caller.guard.shows, listed.sessions))
             return listed
 
@@ -150,9 +151,14 @@ class Connection:
     def _set_title(self, call: Call) -> None:
         async def set_title(session_id: str) -> v2.SetSessionTitleResponse:
             await self._backend.admit(self.caller)
-            await self._registry.find(self.caller, session_id)
-            await self._registry.set_title(session_id, title)
-            return v2.SetSessionTitleResponse(title)
+            if not (unseen := await self._registry.is_unseen(self.caller, session_id)):
+                await self._registry.find(self.caller, session_id)
+            response = v2.SetSessionTitleResponse(title)
+            if archive := self._backend.archive:
+                response = await archive.change(self.caller, call.method, call.params)
+            if not unseen:
+                await self._registry.set_title(session_id, response.title)
+            return response
 
         title = validation.clean_title(call.params.title)
         self._change(call, set_title)
@@ -174,8 +180,11 @@ class Connection:
         async def delete(session_id: str) -> v2.Empty:
             await self._backend.admit(self.caller)
             try:
-                await self._registry.find(self.caller, session_id)
-                await self._registry.delete(session_id)
+                if not await self._registry.is_unseen(self.caller, session_id):
+                    await self._registry.find(self.caller, session_id)
+                    await self._registry.delete(session_id)
+                if archive := self._backend.archive:
+                    await archive.change(self.caller, call.method, call.params)
             except RequestError as error:
                 if error.code != NOT_FOUND:
                     raise

@@ -23,7 +23,7 @@ def join_new(session: HostedSession, caller: Caller, call: Call) -> None:
     root, told = session.tree.root, SessionTree(session.id)
     told.root.commands, told.root.config_options = root.commands, root.config_options
     caller.sessions[session.id] = session
-    call.finish(v2.NewSessionResponse(session.id, root.config_options, root.commands))
+    call.finish(v2.NewSessionResponse(session.id, root.config_options, root.commands, session.meta))
     _send(caller, session.tree.updates_since(told, _history))
     _send(caller, _statuses(session.tree, only_if_working=True))
     session.audience.attach(caller)
@@ -44,7 +44,9 @@ async def join_resumed(session: HostedSession, caller: Caller, call: Call) -> No
     _send(caller, _statuses(tree, only_if_working=False))
     session.audience.mute(caller)
     caller.sessions[session.id] = session
-    call.finish(v2.ResumeSessionResponse(tree.root.config_options, tree.root.commands))
+    call.finish(
+        v2.ResumeSessionResponse(tree.root.config_options, tree.root.commands, session.meta)
+    )
     session.audience.attach(caller)
 
 

@@ -44,17 +44,23 @@ class Registry:
         return self._locks.setdefault(session_id, asyncio.Lock())
 
     async def create(self, caller: Caller, setup: v2.NewSessionRequest) -> HostedSession:
-        session_id = await self._backend.new_session_id(caller, setup)
+        return await self._create(await self._backend.new_session_id(caller, setup), caller, setup)
+
+    async def _create(self, session_id: str, caller: Caller, setup: Setup) -> HostedSession:
         record = SessionRecord(session_id, os.path.normpath(setup.cwd), time.time(), caller.user)
         record = _with_setup(record, setup)
         claim = await self.store.create(record)
+        journal = Journal(self.store, claim, record, Log([], 0))
+        imported = isinstance(setup, v2.ResumeSessionRequest)
         try:
-            return await self._start(Journal(self.store, claim, record, Log([], 0)), caller, setup)
+            return await self._start(journal, caller, setup, imported=imported)
         except BaseException:
             await self.store.delete(claim)
             raise
 
     async def resume(self, caller: Caller, setup: v2.ResumeSessionRequest) -> HostedSession:
+        if await self.is_unseen(caller, setup.session_id):
+            return await self._create(setup.session_id, caller, setup)
         record = await self.find(caller, setup.session_id)
         if os.path.realpath(setup.cwd) != os.path.realpath(record.cwd):  # RES-1
             raise invalid(f"cwd: the session belongs to {record.cwd}")
@@ -75,6 +81,11 @@ class Registry:
         except BaseException:
             await self.store.release(claim)
             raise
+
+    async def is_unseen(self, caller: Caller, session_id: str) -> bool:
+        """Whether only the backend can have this session."""
+        archive = self._backend.archive
+        return archive is not None and await archive.may_hold(caller, session_id)
 
     async def find(self, caller: Caller, session_id: str) -> SessionRecord:
         """Return the record of one of the caller's sessions. Other users' do not exist for it."""
@@ -152,8 +163,11 @@ class Registry:
                 journal.add(v2.SessionNotification(session_id, update), 0)
         return journal
 
-    async def _start(self, journal: Journal, caller: Caller, setup: Setup) -> HostedSession:
+    async def _start(
+        self, journal: Journal, caller: Caller, setup: Setup, *, imported: bool = False
+    ) -> HostedSession:
         session = HostedSession(journal, self._limits)
+        session.imported = imported
         try:
             with self._room_for(caller):
                 session.worker = await self._backend.open(session, caller, setup)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
+from itertools import zip_longest
 from time import monotonic
 from typing import Any
+
+from msgspec import UNSET, UnsetType
 
 from antiphon.host.audience import Audience
 from antiphon.host.backend import Worker
@@ -17,6 +20,7 @@ from antiphon.protocol.call import Call
 from antiphon.protocol.errors import RequestError
 from antiphon.protocol.frames import update_frame
 from antiphon.protocol.limits import Limits
+from antiphon.protocol.model import JsonObject
 from antiphon.store.contract import Entry
 
 # A sender yields to the loop this often, so that writes go out and a cancel is heard.
@@ -28,6 +32,8 @@ class HostedSession:
     """What a backend speaks through. A root session's subagents share its log and its clients."""
 
     worker: Worker
+    imported = False  # the store has just met it, so its history has to come from the backend
+    meta: JsonObject | UnsetType | None = UNSET  # for the responses to new and resume
 
     def __init__(self, journal: Journal, limits: Limits) -> None:
         self.id = journal.record.id
@@ -94,7 +100,9 @@ class HostedSession:
     def notify(self, method: str, params: Any) -> None:
         self.in_order(partial(self.audience.notify, method, params))
 
-    def commit(self, entry: Entry) -> Coroutine[Any, Any, None]:
+    def commit(
+        self, entry: Entry, frames: Sequence[bytes | None] = ()
+    ) -> Coroutine[Any, Any, None]:
         """Store `entry`, and only then fold and send its updates. On `StoreError` they never were.
 
         Its place in the order is taken at once. Await the result in a task that nobody cancels.
@@ -104,19 +112,21 @@ class HostedSession:
             turn = asyncio.get_running_loop().create_future()
             self._waiting.append(turn)
         self._committing = True
-        return self._commit(entry, turn)
+        return self._commit(entry, frames, turn)
 
-    async def _commit(self, entry: Entry, turn: asyncio.Future[None] | None) -> None:
+    async def _commit(
+        self, entry: Entry, frames: Sequence[bytes | None], turn: asyncio.Future[None] | None
+    ) -> None:
         if turn:
             await turn
         try:
-            await self.journal.commit(entry, self._send_committed)
+            await self.journal.commit(entry, partial(self._send_committed, frames))
         finally:
             self._release()
 
-    def _send_committed(self, entry: Entry) -> None:
-        for notification in entry.updates:
-            frame = update_frame(notification)
+    def _send_committed(self, frames: Sequence[bytes | None], entry: Entry) -> None:
+        for notification, given in zip_longest(entry.updates, frames):
+            frame = given or update_frame(notification)
             for caller in self.audience.callers:
                 caller.client.update(notification, frame)
         self._breathe_at = monotonic() + _BREATH_SECONDS

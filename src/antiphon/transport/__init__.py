@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Final, Protocol
+from typing import Final, Protocol, runtime_checkable
 
 from antiphon.protocol.errors import ConnectionClosed
 
@@ -16,6 +16,15 @@ class Receiver(Protocol):
 
     def input_ended(self, reason: ConnectionClosed) -> None:
         """Learn, once, that no more frames will come. Sending may still work."""
+
+
+@runtime_checkable
+class Pausable(Protocol):
+    """A transport that can make its peer wait, by not reading."""
+
+    def pause_reading(self) -> None: ...
+
+    def resume_reading(self) -> None: ...
 
 
 class Transport(Protocol):

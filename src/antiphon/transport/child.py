@@ -25,6 +25,8 @@ _KILL_GRACE = 1.0
 class ChildTransport(PipeTransport):
     """When the agent ends, the reason names the command, its exit status and its last stderr."""
 
+    local = True
+
     def __init__(
         self, command: Command, *, cwd: str | os.PathLike[str] | None, env: Mapping[str, str]
     ) -> None:
@@ -55,6 +57,10 @@ class ChildTransport(PipeTransport):
     def start(self, receiver: Receiver, max_frame: int) -> None:
         super().start(receiver, max_frame)
         self._watchers = [asyncio.create_task(job()) for job in (self._await_exit, self._report)]
+
+    def pause_reading(self) -> None:
+        if not self._hang_up.is_set():
+            super().pause_reading()
 
     async def close(self) -> None:
         for watcher in self._watchers:
@@ -90,6 +96,7 @@ class ChildTransport(PipeTransport):
 
     async def _report(self) -> None:
         await self._hang_up.wait()
+        self.resume_reading()  # what is left fits in the pipe, and belongs ahead of the end
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_WORDS):
                 await self._stdout_ended.wait()

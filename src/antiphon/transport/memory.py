@@ -12,6 +12,7 @@ from antiphon.transport import HIGH_WATER, Receiver
 class MemoryTransport:
     """Delivers on the next pass of the loop, so that a send never re-enters the sender."""
 
+    local = True
     _other: MemoryTransport
 
     def __init__(self) -> None:
@@ -20,6 +21,7 @@ class MemoryTransport:
         self._receiver: Receiver | None = None
         self._max_frame = 0
         self._closed = False
+        self._paused = False
         self._delivered = asyncio.Event()
 
     @classmethod
@@ -45,6 +47,14 @@ class MemoryTransport:
             self._delivered.clear()
             await self._delivered.wait()
 
+    def pause_reading(self) -> None:
+        self._paused = True
+
+    def resume_reading(self) -> None:
+        self._paused = False
+        if self._other._frames:
+            asyncio.get_running_loop().call_soon(self._other._deliver)
+
     async def close(self) -> None:
         self._closed = True
         self._receiver = None
@@ -53,7 +63,7 @@ class MemoryTransport:
 
     def _deliver(self) -> None:
         receiver, limit = self._other._receiver, self._other._max_frame
-        if receiver is None:
+        if receiver is None or (self._other._paused and not self._closed):
             return
         frames, self._frames, self.backlog = self._frames, [], 0
         self._delivered.set()

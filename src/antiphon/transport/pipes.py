@@ -33,6 +33,12 @@ class PipeTransport:
     def backlog(self) -> int:
         return self._writer.backlog
 
+    def pause_reading(self) -> None:
+        self.reader.pause()
+
+    def resume_reading(self) -> None:
+        self.reader.resume()
+
     async def close(self) -> None:
         self.reader.close()
         await self._writer.close(FLUSH_TIMEOUT)

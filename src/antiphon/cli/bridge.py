@@ -1,0 +1,54 @@
+"""`antiphon bridge`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from antiphon.cli.exits import execute, fail
+from antiphon.cli.options import V2, AgentCommand
+
+
+def bridge(
+    ctx: typer.Context,
+    command: AgentCommand = None,
+    store: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH|URL",
+            help="Where to keep sessions. Default: ANTIPHON_STORE, or a file for this COMMAND.",
+        ),
+    ] = None,
+    v2: V2 = None,
+) -> None:
+    """Offer any agent on stdio, as ACP v2 and v1, with stored sessions.
+
+    This is a command for an editor to start. For example: antiphon bridge -- gemini --acp
+    """
+    if not command:
+        ctx.fail("Name the agent's command after --.")
+    if sys.stdin.isatty():
+        _lend_terminal(command)
+    execute(_serve(command, store, v2))
+
+
+async def _serve(command: list[str], store: str | None, v2: bool | None) -> None:
+    from antiphon.host.stdio import serve_stdio
+    from antiphon.relay import relay_host
+
+    await serve_stdio(relay_host(command, store=store, offer_v2=v2))
+
+
+def _lend_terminal(command: list[str]) -> None:
+    """For a terminal login, an editor runs our command line with more arguments (AUTH-3)."""
+    import subprocess
+
+    from antiphon.relay import agent_environment
+    from antiphon.transport.process import launchable
+
+    print("antiphon: stdin is a terminal, so the agent runs without the bridge", file=sys.stderr)
+    env = agent_environment()
+    try:
+        sys.exit(subprocess.call(launchable(command, env), env=env))
+    except OSError as error:
+        fail(error)

@@ -1,0 +1,61 @@
+"""The host's second backend: a client of another agent, of either version."""
+
+from __future__ import annotations
+
+import os
+from hashlib import sha256
+
+from antiphon.client.targets import Program, Reachable
+from antiphon.host.host import Host
+from antiphon.protocol.limits import Limits
+from antiphon.relay.backend import RelayBackend
+from antiphon.relay.upstream import Launch
+from antiphon.settings import v2_flag
+from antiphon.store import StoreSetting, open_store
+from antiphon.transport.process import Command, environment
+
+__all__ = ["agent_environment", "relay_host", "store_name"]
+
+
+def relay_host(
+    target: Command | Reachable,
+    *,
+    store: StoreSetting = None,
+    name: str | None = None,
+    shared: bool = False,
+    offer_v2: bool | None = None,
+    limits: Limits | None = None,
+) -> Host:
+    """Return a host whose sessions are worked on by the agent `target`.
+
+    Args:
+        store: Where the sessions' logs are kept. By default `ANTIPHON_STORE`, or else a file.
+        name: Names that file. By default each command has its own, and other targets have none.
+        shared: Whether many clients come and go. The agent is then offered a fixed set of
+            capabilities, and otherwise those of the one client.
+        offer_v2: Whether to offer the agent v2. By default `ANTIPHON_V2`, or else no command is.
+    """
+    if not isinstance(target, Reachable):
+        name = name or store_name(target)
+        target = Program(target, None, agent_environment())
+    if not (store or name or os.environ.get("ANTIPHON_STORE")):
+        store = ":memory:"
+    sessions, limits = open_store(store, name or ""), limits or Limits()
+    launch = Launch(target, v2_flag(offer_v2, default=not isinstance(target, Program)), limits)
+    backend = RelayBackend(launch, sessions, shared=shared)
+    return Host(backend, sessions, v2=v2_flag(None, default=True), limits=limits)
+
+
+def agent_environment() -> dict[str, str]:
+    """An agent built on Antiphon would otherwise open our store, and find its sessions claimed."""
+    return environment({"ANTIPHON_STORE": None})
+
+
+def store_name(command: Command) -> str:
+    """Name a command's store without its arguments, which can hold keys."""
+    words = [os.fspath(word) for word in command]
+    # `python agent.py` is another agent in another folder.
+    words[:2] = [os.path.abspath(word) if os.path.isfile(word) else word for word in words[:2]]
+    program = "".join(filter(str.isalnum, os.path.basename(words[0]).lower())) if words else ""
+    digest = sha256(os.fsencode("\0".join(words))).hexdigest()[:12]
+    return f"bridge-{program[:24] or 'agent'}-{digest}"

@@ -1,0 +1,72 @@
+"""The sessions that the agent keeps by itself, some of which were made without us."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any, Final
+
+from msgspec import UNSET
+
+from antiphon.host.backend import Caller
+from antiphon.protocol import v2
+from antiphon.protocol.errors import AUTH_REQUIRED, ConnectionClosed, RequestError
+from antiphon.relay.run import Run
+from antiphon.rpc.tasks import outcome_of
+from antiphon.store.contract import Store
+
+logger = logging.getLogger("antiphon.relay")
+
+_MAX_PAGES: Final = 200
+
+
+class AgentArchive:
+    def __init__(self, store: Store, running: Callable[[Caller], Awaitable[Run]]) -> None:
+        self._store = store
+        self._running = running
+        self._last: tuple[str | None, list[v2.SessionInfo]] | None = None
+
+    async def unseen(self, caller: Caller, cwd: str | None, *, fresh: bool) -> list[v2.SessionInfo]:
+        if not _owns_archive(caller):
+            return []
+        if fresh or not self._last or self._last[0] != cwd:
+            try:
+                self._last = cwd, await self._list(await self._running(caller), cwd)
+            except (RequestError, ConnectionClosed) as error:
+                if getattr(error, "code", None) == AUTH_REQUIRED:
+                    raise
+                logger.warning("The agent did not list its sessions: %r", str(error))
+                return []
+        return self._last[1]
+
+    async def may_hold(self, caller: Caller, session_id: str) -> bool:
+        if not _owns_archive(caller) or await self._store.get(session_id):
+            return False
+        if caller.guard.root is None:
+            return True
+        # Only the agent's list tells whether the session's folder is one that the caller may see.
+        listed = await self.unseen(caller, None, fresh=True)
+        return any(s.session_id == session_id and caller.guard.shows(s) for s in listed)
+
+    async def change(self, caller: Caller, method: str, params: Any) -> Any:
+        return await outcome_of((await self._running(caller)).send, method, params)
+
+    async def _list(self, run: Run, cwd: str | None) -> list[v2.SessionInfo]:
+        request = v2.ListSessionsRequest(cwd or UNSET)
+        found: dict[str, v2.SessionInfo] = {}
+        for _ in range(_MAX_PAGES):
+            page = await outcome_of(run.send, v2.SESSION_LIST.name, request)
+            found |= {info.session_id: info for info in page.sessions}
+            if not isinstance(page.next_cursor, str) or page.next_cursor == request.cursor:
+                break
+            request = v2.ListSessionsRequest(request.cwd, page.next_cursor)
+        return [
+            info
+            for session_id, info in found.items()
+            if session_id not in run.names.ours and not await self._store.get(session_id)
+        ]
+
+
+def _owns_archive(caller: Caller) -> bool:
+    """Every user's agent reads the same disk, and what it finds there is the operator's."""
+    return not caller.user and not caller.guard.watch_only

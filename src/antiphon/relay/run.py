@@ -1,0 +1,207 @@
+"""One run of the agent, from its start to its death: carries messages to it and from it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, Final
+
+from msgspec import UNSET, structs
+
+from antiphon.client.negotiation import Link, negotiate
+from antiphon.client.targets import Reachable
+from antiphon.host.audience import Audience
+from antiphon.host.backend import Caller
+from antiphon.host.session import HostedSession
+from antiphon.protocol import v2
+from antiphon.protocol.call import Call
+from antiphon.protocol.errors import ConnectionClosed, NotSupported, RequestError
+from antiphon.protocol.limits import Limits
+from antiphon.relay.names import Names, session_id_in
+from antiphon.relay.valve import Valve
+from antiphon.rpc.tasks import Tasks, outcome_of
+from antiphon.transport import Transport
+
+if TYPE_CHECKING:
+    from antiphon.relay.worker import RelayWorker
+
+_MAX_EARLY: Final = 65_536
+
+
+class Run:
+    """The agent's client. What belongs to no session goes to `clients`, all those of its user."""
+
+    link: Link
+    valve: Valve
+
+    def __init__(self, clients: Audience) -> None:
+        self.names = Names()
+        self.routes: dict[str, RelayWorker] = {}  # by our id of a session, or of a subagent
+        self.created: dict[str, v2.NewSessionResponse] = {}  # and not yet taken by a worker
+        self._clients = clients
+        self._creating = 0
+        self._early: deque[Callable[[], None]] = deque(maxlen=_MAX_EARLY)
+        self._greeted = False
+        self._questions: set[Call] = set()
+        self._origins: dict[Call, tuple[Caller | None, Call]] = {}
+        self._pacing = False
+        self._tasks = Tasks()
+
+    async def start(
+        self, target: Reachable, offer: v2.InitializeRequest, offer_v2: bool, limits: Limits
+    ) -> None:
+        @asynccontextmanager
+        async def open_valve() -> AsyncIterator[Transport]:
+            async with target.open_transport() as transport:
+                self.valve = Valve(transport)
+                yield self.valve
+
+        self.link = await negotiate(open_valve, self, offer, offer_v2=offer_v2, limits=limits)
+
+    @property
+    def alive(self) -> bool:
+        return not self.link.peer.ended.done()
+
+    async def close(self, reason: ConnectionClosed) -> None:
+        """End what the agent left open, and then what is left of its processes."""
+        for question in list(self._questions):
+            question.withdraw()
+        for worker in set(self.routes.values()):
+            worker.lose(reason)
+        await self._tasks.close()
+        await self.link.resources.aclose()
+
+    # To the agent
+
+    def send(self, call: Call, caller: Caller | None = None) -> None:
+        def finished(outcome: Any) -> None:
+            self._origins.pop(onward, None)
+            call.finish(outcome)
+
+        try:
+            onward = call.relayed(call.method, self.names.for_agent(call.params), finished)
+        except RequestError as error:
+            call.finish(error)
+            return
+        self._origins[onward] = caller, call
+        self.link.agent.request(onward)
+
+    def tell(self, method: str, params: Any) -> None:
+        self.link.agent.notify(method, self.names.for_agent(params))
+
+    async def create(self, setup: v2.NewSessionRequest) -> str:
+        """Return the agent's id of a new session, whose messages wait until it is `adopt`ed."""
+
+        def created(response: v2.NewSessionResponse) -> None:
+            self.created[response.session_id] = response
+
+        self._creating += 1
+        try:
+            response = await outcome_of(self.send, v2.SESSION_NEW.name, setup, created)
+        finally:
+            self._creating -= 1
+        return str(response.session_id)
+
+    def adopt(self, worker: RelayWorker) -> None:
+        """Give `worker` the messages of its session and subagents, starting with the early ones."""
+        self.routes |= dict.fromkeys(worker.hosted.tree.states, worker)
+        self._take_early()
+
+    def forget(self, worker: RelayWorker) -> None:
+        self.routes = {key: other for key, other in self.routes.items() if other is not worker}
+
+    def greeted(self) -> None:
+        """Pass on what the agent announced before any client was initialized."""
+        self._greeted = True
+        self._take_early()
+
+    def _take_early(self) -> None:
+        for _ in range(len(self._early)):
+            self._early.popleft()()
+
+    # From the agent
+
+    def update(self, notification: v2.SessionNotification, frame: bytes | None) -> None:
+        given = notification
+        if self.names.ours:
+            notification = self.names.for_clients(given)
+        if worker := self.routes.get(notification.session_id):
+            if worker.take(notification, frame if notification is given else None):
+                self._pace(worker.hosted)
+        elif self._creating or self.created:
+            self._early.append(partial(self.update, given, frame))
+
+    def notify(self, method: str, params: Any) -> None:
+        if not self._greeted or session_id_in(params) in self.created:
+            self._early.append(partial(self.notify, method, params))
+            return
+        params = self.names.for_clients(params)
+        worker = self.routes.get(session_id_in(params))
+        if worker and worker.heard:
+            worker.hosted.notify(method, params)
+        else:
+            self._clients.notify(method, params)
+        if isinstance(params, v2.CompleteElicitationNotification):  # it names no session
+            for each in set(self.routes.values()):
+                each.hosted.notify(method, params)
+        self._pace(worker.hosted if worker else None)
+
+    def request(self, call: Call) -> None:
+        def answered(outcome: Any) -> None:
+            self._questions.discard(question)
+            unanswerable = isinstance(outcome, NotSupported | ConnectionClosed)
+            if unanswerable and call.method == v2.ELICITATION_CREATE.name:
+                outcome = v2.ElicitationCancelled()
+            call.finish(outcome)
+
+        if session_id_in(call.params) in self.created:
+            self._early.append(partial(self.request, call))
+            return
+        question = call.relayed(call.method, self.names.for_clients(call.params), answered)
+        self._questions.add(question)
+        if call.withdrawn:
+            question.finish(RequestError.cancelled())
+        elif getattr(question.params, "request_id", UNSET) is not UNSET:
+            self._ask_within_request(question)
+        else:
+            self._ask(question)
+
+    def _ask(self, question: Call) -> None:
+        worker = self.routes.get(session_id_in(question.params))
+        if worker and worker.heard:
+            worker.ask(question)
+        else:
+            self._clients.ask(question)
+
+    def _ask_within_request(self, question: Call) -> None:
+        """The agent names a request of ours (ELI-2), which the client knows by another id."""
+        params = question.params
+        origins = (self._origins[call] for call in self._origins if call.id == params.request_id)
+        caller, origin = next(origins, (None, None))
+        if caller and origin and origin.id is not None:
+            question.params = structs.replace(params, request_id=origin.id)
+            only_caller = Audience(caller.peer.limits)
+            only_caller.attach(caller)
+            only_caller.ask(question)
+        elif origin and (session_id := session_id_in(origin.params)):
+            question.params = structs.replace(params, request_id=UNSET, session_id=session_id)
+            self._ask(question)
+        else:
+            question.finish(NotSupported())
+
+    def _pace(self, hosted: HostedSession | None) -> None:
+        if not self._pacing:
+            self._pacing = True
+            self._tasks.spawn(self._wait_for_clients(hosted))
+
+    async def _wait_for_clients(self, hosted: HostedSession | None) -> None:
+        """All the user's sessions share one pipe, so the quickest of all clients sets the pace."""
+        try:
+            with self.valve.input_paused():
+                if hosted:
+                    await hosted.published()
+                await self._clients.keep_pace()
+        finally:
+            self._pacing = False

@@ -1,0 +1,293 @@
+"""An open session whose work another agent does, across that agent's deaths and restarts."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Final
+
+from msgspec import UNSET, structs
+
+from antiphon.host.backend import Caller, Setup
+from antiphon.host.session import HostedSession
+from antiphon.protocol import v2
+from antiphon.protocol.call import Call
+from antiphon.protocol.codec import decode, encode
+from antiphon.protocol.errors import (
+    AUTH_REQUIRED,
+    INTERNAL_ERROR,
+    ConnectionClosed,
+    RequestError,
+    StoreError,
+)
+from antiphon.relay.prompts import Prompts
+from antiphon.relay.restoring import Opened, news
+from antiphon.relay.run import Run
+from antiphon.relay.upstream import Upstream
+from antiphon.rpc.tasks import Tasks, outcome_of
+from antiphon.session.held import HeldPrompts
+from antiphon.session.settle import abandon, failure
+from antiphon.session.tree import SessionTree
+from antiphon.store.contract import Entry
+
+logger = logging.getLogger("antiphon.relay")
+
+_CLOSE_TIMEOUT: Final = 5.0
+_LOST: Final = "The agent cannot restore this session, so it would not remember it"
+_ADVICE: Final = "Its history can still be read. Start a new session to go on."
+_WATCHED: Final = frozenset(
+    {
+        v2.StateUpdate,
+        v2.UserMessage,
+        v2.UserMessageChunk,
+        v2.SubagentUpdate,
+        v2.ConfigOptionUpdate,
+        v2.ReplayComplete,
+    }
+)
+
+
+class RelayWorker:
+    def __init__(self, upstream: Upstream, hosted: HostedSession, setup: Setup) -> None:
+        self.hosted = hosted
+        self._upstream = upstream
+        self._setup = setup
+        self._run: Run | None = None  # the one that has this session open
+        self._told: SessionTree | None = None  # takes the updates while the agent resumes
+        self._changing = asyncio.Lock()  # held while the agent opens, closes or loses the session
+        self._tasks = Tasks()
+        self._prompts = Prompts(hosted, self._tasks)
+        self._held = HeldPrompts()  # until the session is restored
+        self._options: list[v2.ConfigOption] = []  # ahead of the state while a commit is under way
+        self._chosen: dict[str, Any] = {}  # the requests that set options, to repeat on a restart
+
+    @property
+    def heard(self) -> bool:
+        """Whether the session's clients can be asked. They attach only once it is resumed."""
+        return self._told is None
+
+    # Opening
+
+    async def take_created(self, run: Run, agents_id: str) -> None:
+        """Take over a session that the agent has just created."""
+        run.names.add(self.hosted.id, agents_id)
+        data = UNSET if agents_id == self.hosted.id else encode(agents_id).decode()
+        self._opened(run, SessionTree(self.hosted.id), run.created.pop(agents_id))
+        run.adopt(self)
+        if data:
+            self._commit(Entry(data=data))
+        await self.hosted.published()
+
+    async def import_session(self) -> None:
+        await self._resume(await self._upstream.running())
+        await self.hosted.published()
+
+    async def reopen(self, caller: Caller, setup: Setup) -> None:
+        changed = _surroundings(setup) != _surroundings(self._setup)
+        self._setup = setup
+        async with self._changing:
+            try:
+                if not self._run or (changed and not self.hosted.tree.working):
+                    await self._restore()
+            except (RequestError, ConnectionClosed) as error:
+                if self._run or getattr(error, "code", None) == AUTH_REQUIRED:
+                    raise
+                problem = error.message if isinstance(error, RequestError) else str(error)
+                notice = v2.Notice("warning", "The agent has lost this session", problem)
+                self.hosted.audience.unheard(v2.SessionNotification(self.hosted.id, notice))
+        await self.hosted.published()
+
+    async def _restore(self) -> None:
+        run = await self._upstream.running()
+        try:
+            await self._resume(run)
+        except RequestError as error:
+            if self._run or error.code == AUTH_REQUIRED:
+                raise
+            if self.hosted.tree.root.messages:
+                raise RequestError(INTERNAL_ERROR, f"{_LOST}: {error}. {_ADVICE}") from error
+            # Nothing was said, so nothing is forgotten. Agents seldom keep such a session.
+            setup = v2.NewSessionRequest(*_surroundings(self._setup), self._setup.meta)
+            await self.take_created(run, await run.create(setup))
+        for request in list(self._chosen.values()):  # a mode that forbade edits must come back
+            if self.hosted.tree.root.config.get(request.config_id) != request.value:
+                with suppress(RequestError):
+                    await outcome_of(self._forward, v2.SESSION_SET_CONFIG_OPTION.name, request)
+
+    async def _resume(self, run: Run) -> None:
+        hosted = self.hosted
+        cwd, roots, servers, system_prompt = _surroundings(self._setup)
+        # Our log is the history. The agent's is wanted only while we have none.
+        replay = UNSET if hosted.tree.root.timeline else v2.ReplayFromStart()
+        system_prompt = system_prompt or hosted.journal.record.system_prompt or UNSET
+        request = v2.ResumeSessionRequest(
+            hosted.id, cwd, roots, servers, replay, system_prompt, self._setup.meta
+        )
+        if hosted.journal.data and (theirs := decode(str, hosted.journal.data.encode())):
+            run.names.restore(hosted.id, theirs)
+        told = self._told = SessionTree(hosted.id)
+        run.adopt(self)
+        try:
+            await outcome_of(
+                run.send, v2.SESSION_RESUME.name, request, partial(self._opened, run, told)
+            )
+        finally:
+            self._told = None
+            if not self._run:
+                run.forget(self)
+
+    def _opened(self, run: Run, told: SessionTree, response: Opened) -> None:
+        ours = self.hosted.tree
+        updates = news(ours, told, response, importing=not ours.root.timeline)
+        self._run, self._told, self._options = run, None, told.root.config_options
+        self.hosted.meta = response.meta
+        if updates:
+            self._commit(Entry(updates))  # as one entry, so that no import is ever partial
+
+    # From the agent
+
+    def take(self, notification: v2.SessionNotification, frame: bytes | None) -> bool:
+        """Pass an update on. Return whether reading from the agent should now wait."""
+        update = notification.update
+        if self._told is None and type(update) not in _WATCHED:
+            return self.hosted.emit(notification, frame)
+        if isinstance(update, v2.SubagentUpdate) and (run := self._upstream.current):
+            run.routes.setdefault(update.session_id, self)
+        if isinstance(update, v2.ReplayComplete):
+            return False
+        if self._told and not isinstance(update, v2.Notice):
+            self._told.state_of(notification.session_id).apply(update)
+            return False
+        if notification.session_id == self.hosted.id:
+            if isinstance(update, v2.UserMessage | v2.UserMessageChunk):
+                self._prompts.echoed(update.message_id)
+            elif isinstance(update, v2.ConfigOptionUpdate):
+                self._options = update.config_options
+            elif isinstance(update, v2.StateUpdate):
+                self._prompts.unstarted = False
+                if update.state == "idle":
+                    self._commit(Entry([notification]), [frame])
+                    return True
+        return self.hosted.emit(notification, frame)
+
+    def ask(self, question: Call) -> None:
+        subject = getattr(question.params, "subject", None)
+        if isinstance(subject, v2.ToolCallSubject):  # PERM-2: clients fold it, so the log must too
+            update = v2.SessionNotification(question.params.session_id, subject.tool_call)
+            self.hosted.in_order(partial(self.hosted.journal.add, update, 0))
+        self.hosted.ask(question)
+
+    def lose(self, reason: ConnectionClosed) -> None:
+        """End the work of an agent that is gone."""
+
+        async def end_work() -> None:
+            async with self._changing:
+                await self._end_work(RequestError.of(reason))
+
+        if self._run:
+            self._run = None
+            self._tasks.spawn(end_work())
+
+    async def _end_work(self, error: RequestError) -> None:
+        hosted = self.hosted
+        await hosted.published()
+        if self._prompts.unstarted and not hosted.tree.root.busy:
+            hosted.emit(v2.SessionNotification(hosted.id, v2.StateUpdate("running")))  # STATE-1
+        self._prompts.unstarted = False
+        endings = [
+            v2.SessionNotification(session_id, update)
+            for session_id, state in reversed(list(hosted.tree.walk()))
+            for update in abandon(state, error)
+        ]
+        if endings:
+            self._commit(Entry(endings))
+            await hosted.published()
+
+    def _commit(self, entry: Entry, frames: Sequence[bytes | None] = ()) -> None:
+        async def report_failure(committed: Awaitable[None]) -> None:
+            try:
+                await committed
+            except StoreError as error:
+                logger.error("Could not store session %s: %s", self.hosted.id, error)
+                for notification in entry.updates:
+                    update = notification.update
+                    if isinstance(update, v2.StateUpdate) and update.stop_reason:
+                        update = failure(RequestError.of(error))
+                    self.hosted.emit(structs.replace(notification, update=update))
+
+        self._tasks.spawn(report_failure(self.hosted.commit(entry, frames)))
+
+    # From the clients
+
+    def prompt(self, call: Call) -> None:
+        if self._run and not self._changing.locked() and not self._held:
+            self._prompts.forward(call, self._run)
+            return
+        self._held.hold(call)
+        self._tasks.spawn(self._forward_held())
+
+    async def _forward_held(self) -> None:
+        async with self._changing:
+            try:
+                if self._held and not self._run:
+                    await self._restore()
+            except Exception as error:
+                self._held.reject_all(error)
+            while self._held and self._run:
+                self._prompts.forward(self._held.take(), self._run)
+            self._held.reject_all(ConnectionClosed("The agent ended as it restored the session"))
+
+    def cancel(self, session_id: str) -> None:
+        if session_id == self.hosted.id:
+            self._held.reject_all()  # CANCEL-3
+        if self._run:
+            self._run.tell(v2.SESSION_CANCEL.name, v2.CancelSessionNotification(session_id))
+
+    def request(self, call: Call) -> None:
+        async def restore_first() -> Any:
+            async with self._changing:
+                if not self._run:
+                    await self._restore()
+            return await outcome_of(self._forward, call.method, call.params)
+
+        if self._run:
+            self._forward(call)
+        else:
+            self._tasks.answer(call, restore_first(), stoppable=False)
+
+    def _forward(self, call: Call) -> None:
+        def answered(outcome: Any) -> None:
+            if isinstance(outcome, v2.SetConfigOptionResponse):
+                self._chosen[call.params.config_id] = call.params
+                if outcome.config_options != self._options:  # CFG-4
+                    update = v2.ConfigOptionUpdate(outcome.config_options)
+                    self.take(v2.SessionNotification(self.hosted.id, update), None)
+            self.hosted.in_order(partial(call.finish, outcome))
+
+        if self._run:
+            self._run.send(call.relayed(call.method, call.params, answered))
+        else:
+            call.finish(ConnectionClosed("The agent has ended"))
+
+    async def stop(self) -> None:
+        self._held.reject_all()
+        async with self._changing:
+            if run := self._run:
+                request = v2.CloseSessionRequest(self.hosted.id)
+                with suppress(RequestError, ConnectionClosed, TimeoutError):
+                    async with asyncio.timeout(_CLOSE_TIMEOUT):
+                        await outcome_of(run.send, v2.SESSION_CLOSE.name, request)
+                self._run = None
+                run.forget(self)
+            await self._end_work(RequestError(INTERNAL_ERROR, "The agent did not end its work"))
+
+    async def close(self) -> None:
+        await self._tasks.wait()
+
+
+def _surroundings(setup: Setup) -> tuple[str, Any, Any, Any]:
+    lists = setup.additional_directories or UNSET, setup.mcp_servers or UNSET
+    return setup.cwd, *lists, setup.system_prompt or UNSET
