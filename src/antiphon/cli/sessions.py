@@ -66,12 +66,12 @@ def show(session_id: SessionId, store: StoreOption = None) -> None:
 def export(
     session_id: SessionId,
     output: Annotated[
-        Literal["json", "jsonl"],
-        typer.Option("--format", help="The session's state, or the updates that rebuild it."),
+        Literal["json", "jsonl", "html"],
+        typer.Option("--format", help="Its state, the updates that rebuild it, or a web page."),
     ] = "json",
     store: StoreOption = None,
 ) -> None:
-    """Print a session as JSON."""
+    """Print a session as JSON or HTML."""
     execute(_sessions(store).export(session_id, output))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections import Counter
 from typing import Literal, NamedTuple
@@ -51,8 +52,14 @@ class Sessions:
             transcript.replay(tree)
             transcript.finish()
 
-    async def export(self, name: str, output: Literal["json", "jsonl"]) -> None:
-        for tree, _, _, summary in await self._read(name):
+    async def export(self, name: str, output: Literal["json", "jsonl", "html"]) -> None:
+        sessions = await self._read(name)
+        if output == "html":
+            from antiphon.render.html import export_html
+
+            sys.stdout.buffer.write(export_html(*(read[:2] for read in sessions)).encode())
+            return
+        for tree, _, _, summary in sessions:
             if output == "jsonl":
                 for each, state in tree.walk():
                     for update in catch_up(SessionState(), state):

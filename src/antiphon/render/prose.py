@@ -43,7 +43,7 @@ class Prose:
         text, self._text = self.text, ""
         return text
 
-    def take_finished(self) -> str:
+    def take_finished(self, max_unfinished: int = MAX_UNFINISHED) -> str:
         """Remove and return the blocks that nothing still to come can change."""
         text, end = self.text, 0
         fence: re.Match[str] | None = None
@@ -53,8 +53,8 @@ class Prose:
             elif mark[1] and mark[1].startswith(fence[1]) and not mark[2].strip():
                 fence = None
         reopened = ""
-        if len(text) - end > MAX_UNFINISHED:
-            start = len(text) - MAX_UNFINISHED // 2
+        if len(text) - end > max_unfinished:
+            start = len(text) - max_unfinished // 2
             end = (text.rfind("\n", start) + 1) or (text.rfind(" ", start) + 1) or len(text)
             reopened = fence[0] if fence and len(fence[0]) < 80 else ""
         self._text = reopened + text[end:]
