@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from antiphon.protocol.errors import StoreError
+from antiphon.protocol.errors import RequestError, StoreError
 from antiphon.store import ClaimLost, Entry, SessionBusy, SessionRecord, postgres_link
 from antiphon.store.postgres import PostgresStore
 from tests.support.postgres import PASSWORD, query
@@ -166,6 +166,31 @@ async def test_service_returns_after_a_restart_and_nobody_misses_anything(
     with pytest.raises(SessionBusy):
         await other.claim("s")
     assert PASSWORD not in caplog.text + "".join(traceback.format_exception(down.value))
+
+
+@pytest.mark.rule("PROMPT-3")
+async def test_an_agent_refuses_prompts_during_an_outage_and_then_goes_on(
+    postgres, postgres_url, start, tmp_path
+):
+    log = tmp_path / "stderr"
+    async with start(postgres_url, "sh", "-c", 'exec "$@" 2>"$0"', str(log)) as agent:
+        session = await agent.new_session(".")
+        await session.prompt("echo before")
+        await asyncio.to_thread(postgres.stop)
+        with pytest.raises(RequestError, match="Cannot use the session store postgresql://"):
+            await session.prompt("echo during")
+        await asyncio.to_thread(postgres.start)
+
+        async def prompt_again():
+            with suppress(RequestError):
+                return await session.prompt("echo after", key="after")
+
+        assert (await eventually(prompt_again)).text == "after"
+    async with start(postgres_url) as agent:
+        stored = (await agent.resume_session(session.id)).state.user_messages
+    assert [message.text for message in stored.values()] == ["echo before", "echo after"]
+    assert PASSWORD not in log.read_text()
+    assert "Traceback" not in log.read_text()
 
 
 async def test_connections_do_not_grow_with_sessions(postgres_url, opened):
