@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint generate bench node crash
+.PHONY: demo test lint generate bench node crash recordings
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -38,3 +38,7 @@ bench: .venv/installed node_modules/installed
 # `kill -9` at 200 seeded moments, on each durable store. `make test` runs three.
 crash: .venv/installed
 	CRASH_SEEDS=200 $(BIN)/pytest -q -n auto tests/store/test_crash.py
+
+# Plays a folder of real agents' recordings to the client: make recordings FOLDER=path
+recordings: .venv/installed node
+	$(BIN)/python -m tests.field.recordings $(FOLDER)

@@ -36,6 +36,9 @@ class End:
     def start(self, receiver, max_frame):
         self._receiver = receiver
 
+    async def close(self):
+        pass
+
     def send(self, frame):
         self.bytes_heard += len(frame)
         self.heard.append(json.loads(frame))

@@ -176,3 +176,11 @@ async def test_files_reach_an_editor_that_offered_them_and_are_otherwise_refused
     assert offer["fs"] == {"readTextFile": True, "writeTextFile": False}
     assert params == {"sessionId": SESSION, "path": "/a", "line": 2}
     assert (wire.agent.outcome(read), wire.agent.outcome(write)) == ({"content": "unsaved"}, -32601)
+
+
+@pytest.mark.rule("PROMPT-3")
+async def test_a_prompt_that_cannot_be_sent_is_not_inserted(up):
+    wire = up()
+    await wire.agent.peer.close()
+
+    assert (wire.client.outcome(wire.client.prompt()), wire.client.updates()) == (-32603, [])

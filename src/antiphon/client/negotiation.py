@@ -21,8 +21,6 @@ from antiphon.protocol.reader import read
 from antiphon.rpc.peer import Peer
 from antiphon.rpc.tasks import outcome_of
 from antiphon.transport import Transport
-from antiphon.transport.child import ChildTransport
-from antiphon.transport.memory import MemoryTransport
 from antiphon.v1.offer import Serving, v1_offer
 
 OpenTransport: TypeAlias = Callable[[], AbstractAsyncContextManager[Transport]]
@@ -105,13 +103,14 @@ class _Handshake(NamedTuple):
 
         peer, workspace = self.peer, None
         # Only an agent on this machine means our files by the paths in its diffs.
-        if any(self.serving) or isinstance(peer.transport, ChildTransport | MemoryTransport):
+        if any(self.serving) or getattr(peer.transport, "local", False):
             workspace = LocalWorkspace(self.serving)
             self.resources.push_async_callback(workspace.close)
         translator = up.Up(peer, self.client, workspace)
         response = translator.accept(self.request, answer)
         peer.speak(up.CLIENT_METHODS, v1.AGENT_METHODS)
         peer.handler = translator.agent_side
+        peer.ended.add_done_callback(lambda ended: translator.end(ended.result()))
         return Link(translator, response, 1, peer, self.resources.pop_all())
 
 

@@ -18,6 +18,7 @@ from antiphon.v1.down.prompts import Prompts
 from antiphon.v1.down.view import View
 from antiphon.v1.elicitation import elicitation_down
 
+_STREAMED: Final = (v2.AgentMessageChunk, v2.AgentThoughtChunk)
 _FILE_METHODS: Final[dict[str, Any]] = {
     editor_files.READ_TEXT_FILE: v1.FS_READ_TEXT_FILE,
     editor_files.WRITE_TEXT_FILE: v1.FS_WRITE_TEXT_FILE,
@@ -52,9 +53,11 @@ class AgentSide:
     def update(self, notification: v2.SessionNotification, frame: bytes | None) -> None:
         session_id, update = notification.session_id, notification.update
         view = self.views.get(session_id) or self.view_of(session_id)
-        if type(update) is v2.AgentMessageChunk and not view.hidden:
+        if isinstance(update, _STREAMED) and not view.hidden:
             # The hot path: such a chunk is valid v1 as it is, so its frame passes untouched.
-            block, message = update.content, view.state.agent_messages.get(update.message_id)
+            said = type(update) is v2.AgentMessageChunk
+            messages = view.state.agent_messages if said else view.state.thoughts
+            block, message = update.content, messages.get(update.message_id)
             if (
                 message is not None
                 and type(block) is v2.TextContent

@@ -11,7 +11,13 @@ from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.capabilities import has, missing_for_method, missing_for_params
 from antiphon.protocol.codec import checked
-from antiphon.protocol.errors import INVALID_REQUEST, NOT_FOUND, InvalidValue, RequestError
+from antiphon.protocol.errors import (
+    INVALID_REQUEST,
+    NOT_FOUND,
+    ConnectionClosed,
+    InvalidValue,
+    RequestError,
+)
 from antiphon.protocol.model import AbsolutePath
 from antiphon.v1 import handshake
 from antiphon.v1.convert import fits, forward, recast, send, time_up
@@ -36,6 +42,7 @@ class Up:
         self._agent = agent
         self._reply: v2.InitializeResponse | None = None
         self._sessions: dict[str, Session] = {}
+        self._ended: ConnectionClosed | None = None
         self.agent_side = AgentSide(self._link)
 
     def accept(self, request: v2.InitializeRequest, reply: Any) -> v2.InitializeResponse:
@@ -46,7 +53,14 @@ class Up:
         self._reply = handshake.reply_from_v1_agent(reply)
         return self._reply
 
+    def end(self, reason: ConnectionClosed) -> None:
+        """Learn that the agent is gone, and so stop answering in its name."""
+        self._ended = reason
+
     def request(self, call: Call) -> None:
+        if self._ended:
+            call.finish(self._ended)
+            return
         session = self._sessions.get(getattr(call.params, "session_id", ""))
         if session and session.waiting is not None:
             session.waiting.append(partial(self.request, call))
@@ -194,7 +208,8 @@ class Up:
             if not isinstance(request.cursor, str) and not isinstance(page.next_cursor, str):
                 # Many agents list a session only once it has had a prompt.
                 ids = {info.session_id for info in infos}
-                infos[:0] = [s.info() for s in sessions if s.active and s.id not in ids]
+                unused = (s for s in sessions if s.active and not s.root.state.timeline)
+                infos[:0] = [session.info() for session in unused if session.id not in ids]
             return v2.ListSessionsResponse(infos, page.next_cursor, page.meta)
 
         if has(self._link.capabilities, "session_capabilities.list"):

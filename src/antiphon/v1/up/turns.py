@@ -97,25 +97,32 @@ class Turns:
             self._held.hold(shared)
 
     def _start_next(self) -> None:
-        if self.current or not self._held:
-            return
-        call, root = self._held.take(), self._session.root
+        while self._held and not self.current:
+            self._start(self._held.take())
+
+    def _start(self, call: Call) -> None:
+        def ended(outcome: Any) -> None:
+            if turn is self.current:
+                self._ended(turn, outcome)
+            else:  # it could not be sent, so it was never inserted (PROMPT-3)
+                call.finish(outcome)
+
         request: v2.PromptRequest = call.params
         params = v1.PromptRequest(request.session_id, blocks_down(request.prompt), request.meta)
-        onward = Call(call.method, params, lambda outcome: self._ended(turn, outcome))
-        turn = self.current = Turn(onward, request.prompt, len(root.state.timeline))
-        message_id = new_message_id()
+        root = self._session.root
+        turn = Turn(Call(call.method, params, ended), request.prompt, len(root.state.timeline))
+        self._agent.request(turn.call)
+        if turn.call.finished:
+            return
+        # v1 gives no sign of insertion, so whatever goes wrong from here on is a stop reason.
+        self.current, message_id = turn, new_message_id()
         if request.idempotency_key:
             self._message_of_key[request.idempotency_key] = message_id
-        # v1 gives no sign of insertion, so whatever goes wrong from here on is a stop reason.
         root.show(v2.UserMessage(message_id, request.prompt))
         root.show(v2.StateUpdate("running"))
-        self._agent.request(onward)
         call.finish(v2.PromptResponse(message_id))
 
     def _ended(self, turn: Turn, outcome: Any) -> None:
-        if turn is not self.current:
-            return
         if isinstance(outcome, ConnectionClosed):  # the client learns that for itself
             self.current = None
             self._held.reject_all(outcome)
@@ -152,12 +159,10 @@ class Turns:
             root.show(v2.StateUpdate(state))
 
 
-def _idle(turn: Turn, outcome: v1.PromptResponse | Exception) -> v2.StateUpdate:
+def _idle(turn: Turn, outcome: v1.PromptResponse | RequestError) -> v2.StateUpdate:
     """Agents end a cancelled turn in any way at all, but v2 has one (CANCEL-4)."""
     if turn.cancelled or getattr(outcome, "code", None) == REQUEST_CANCELLED:
         return v2.StateUpdate("idle", stop_reason="cancelled")
     if isinstance(outcome, RequestError):
         return failure(outcome)
-    if isinstance(outcome, Exception):  # the prompt could not be sent
-        return failure(RequestError.invalid_params(outcome))
     return v2.StateUpdate("idle", stop_reason=outcome.stop_reason, meta=outcome.meta)
