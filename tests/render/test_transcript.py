@@ -147,6 +147,21 @@ def test_a_request_shows_all_of_its_command():
     assert "".join(result.split()).count("a" * 60 + r"\x1b]0;;rmb\x07") == 1
 
 
+def test_what_is_left_out_of_a_tool_call_is_said():
+    content = [
+        text_diff("/p/long", None, "a\n" * 401),
+        text_diff("/p/wide", None, "b" * 2500),
+        v2.ToolOutput(v2.TextContent("c\n" * 25)),
+    ]
+    result = drawn(v2.ToolCallUpdate("t", status="completed", content=content))
+    notes = ["the first 400 lines are shown", "500 more characters", "15 more lines"]
+    assert re.findall("… (.*)", result) == notes
+
+
+def test_an_endless_fence_is_scanned_once():
+    assert drawn(say("~" * 1_000_000), width=80).count("~") == 1_000_000
+
+
 @seeded(100)
 @given(logs(), typed(v2.PermissionRequest), st.sampled_from([None, 30]))
 def test_any_session_can_be_drawn_within_the_width(log, request, width):

@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 
 from antiphon.protocol import v2
 from antiphon.protocol.codec import encode
-from antiphon.render.layout import Lines, Margin, line, quoted
+from antiphon.render.layout import Lines, Margin, line, quoted, shortened
 from antiphon.render.prose import markdown
 from antiphon.session import Compaction, SessionState, Subagent, Terminal, ToolCall
 from antiphon.session.ansi import strip_ansi
@@ -171,5 +171,4 @@ def name_of(work: v2.BackgroundWork, state: SessionState) -> str:
 
 
 def _json(value: Any, limit: int = MAX_EXCERPT_SIZE) -> str:
-    text = encode(value).decode()
-    return text if len(text) <= limit else f"{text[:limit]}… {len(text) - limit:,} more characters"
+    return shortened(encode(value).decode(), limit)

@@ -10,10 +10,11 @@ from typing import Final, NamedTuple
 from rich.console import Group, RenderableType
 
 from antiphon.protocol import v2
-from antiphon.render.layout import Margin, line
+from antiphon.render.layout import Margin, line, shortened
 from antiphon.session.patch import Hunk, parse_patch
 
 MAX_LINES: Final = 400  # of one file
+MAX_LINE_SIZE: Final = 2_000  # a minified file is one line
 
 _VERBS: Final = {
     v2.FileAdded: ("added", "green"),
@@ -87,5 +88,6 @@ def _rows(hunks: list[Hunk]) -> Iterator[RenderableType]:
         if index:
             yield line(("⋮".rjust(width), "dim"))
         for number, mark, text in numbered(hunk):
+            text = shortened(text, MAX_LINE_SIZE)
             style = _STYLES[mark]
             yield Margin(f"{number:>{width}} {mark}", line((text, style)), style)

@@ -34,6 +34,10 @@ def visible(text: str) -> str:
     return _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}… {len(text) - limit:,} more characters"
+
+
 def line(*parts: str | tuple[str, str]) -> Text:
     """Join strings and `(string, style)` pairs, taking each string as it stands."""
     text = Text()

@@ -18,7 +18,7 @@ MAX_UNFINISHED: Final = 4_000  # characters that are redrawn in every frame
 MAX_MARKDOWN: Final = 20_000  # more than this at once is drawn as it is, to keep up
 
 # A fence, or the empty line before a block that cannot belong to an earlier one.
-_LANDMARK: Final = re.compile(r"(?m)^ {0,8}(`{3,}|~{3,})([^`\n]*)\n|^\n(?=\S)")
+_LANDMARK: Final = re.compile(r"(?m)^ {0,8}(`{3,}+|~{3,}+)([^`\n]*)\n|^\n(?=\S)")
 
 
 class Prose:
