@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "faulty_peer: the test's own peer sends invalid messages")
+    config.addinivalue_line("markers", "breaks(*ids): rules that the test makes Antiphon break")
 
 
 def pytest_report_header():
@@ -48,12 +49,14 @@ def _own_settings(monkeypatch, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _check_conversations(request, monkeypatch):
-    """Every message of every test is valid, but for those of a `faulty_peer`."""
+    """Antiphon keeps every rule, and every message is valid but for those of a `faulty_peer`."""
     Conversation.of_this_test.clear()
     record_peers(monkeypatch)
     yield
     faulty = request.node.get_closest_marker("faulty_peer")
+    meant = {rule for marker in request.node.iter_markers("breaks") for rule in marker.args}
     for conversation in Conversation.of_this_test:
+        assert [str(each) for each in conversation.breaches() if each.rule not in meant] == []
         senders = {conversation.ours} if faulty else set(OTHER)
         if schema.AVAILABLE:
             assert conversation.schema_problems(senders) == []

@@ -143,6 +143,7 @@ async def test_cancel_stops_awaited_children_and_close_stops_all(delegating, tmp
 
 
 @pytest.mark.rule("SUB-5", "SUB-6")
+@pytest.mark.breaks("SUB-5")
 async def test_a_child_can_only_be_cancelled(delegating, tmp_path):
     async with antiphon.connect(delegating) as client:
         session = await client.new_session(tmp_path)

@@ -76,6 +76,7 @@ async def test_a_tool_call_is_patched_and_appended_to(run, tmp_path):
 
 
 @pytest.mark.rule("TOOL-3")
+@pytest.mark.breaks("TOOL-3")  # the call that belongs to the session is left open
 async def test_calls_end_with_their_turn(agent, tmp_path):
     @agent.on_prompt
     async def handler(turn):

@@ -106,6 +106,14 @@ def test_a_reused_id_is_the_fault_of_its_sender_alone():
     assert [(breach.rule, breach.side) for breach in report.breaches] == [("FRAME-3", C)]
 
 
+@pytest.mark.parametrize(
+    "line", [b'\xef\xbb\xbf{"id":7,"method":"_x"}', b'{"id":7,"method":"_x","params":[[']
+)
+def test_making_sense_of_a_bad_line_is_no_fault(line):
+    report = judged(hello(), (C, line), refuse(A, 7, -32600), OVERDUE)
+    assert [(breach.rule, breach.side) for breach in report.breaches] == [("FRAME-1", C)]
+
+
 def test_a_breach_says_who_did_what_and_where():
     [breach] = judged(opened(), tool(locations=[{"path": "notes.txt"}])).breaches
     assert (breach.rule, breach.level, breach.side, breach.line) == ("FRAME-8", "MUST", A, 5)

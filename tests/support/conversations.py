@@ -28,7 +28,7 @@ class Conversation:
         monitor = Monitor()
         for sender, frame in self.frames:
             monitor.see(sender, frame)
-        return [str(breach) for breach in monitor.finish().breaches if breach.side == self.ours]
+        return [breach for breach in monitor.finish().breaches if breach.side == self.ours]
 
     def schema_problems(self, senders):
         """Return how the messages from `senders` break the schema of the version spoken."""

@@ -16,6 +16,7 @@ from antiphon.check.rules.negotiation import Negotiation
 from antiphon.protocol import errors, v1, v2
 from antiphon.protocol.codec import encode
 from antiphon.protocol.errors import InvalidValue
+from antiphon.protocol.frames import read_envelope, read_head
 from antiphon.protocol.model import JsonObject
 
 JSON_RPC = Check("FRAME-1", "both", "each line is one JSON-RPC 2.0 message in UTF-8", v1=MUST)
@@ -86,8 +87,8 @@ class Monitor:
             self._see_batch(seen, message)
         elif problem := _not_json_rpc(message):
             talk.judge(JSON_RPC, False, problem)
-            if message is _NOT_JSON and sender == "client":
-                self._owe_refusal(NOISE_REFUSED, seen)
+            if message is _NOT_JSON:
+                self._see_noise(seen)
             elif isinstance(message, dict):
                 self._excuse(seen, message)
         else:
@@ -111,6 +112,16 @@ class Monitor:
             self.talk.settle(check, key, False if check in LINGERING else None)
         self.talk.decide()
         return self.report
+
+    def _see_noise(self, seen: Message) -> None:
+        # A tolerant receiver may still make out an id, and answer that.
+        request_id = read_head(seen.source).request_id
+        with suppress(ValueError, RecursionError):
+            request_id = read_envelope(seen.source).request_id
+        if request_id is not None:
+            self._excuse(seen, {"id": request_id})
+        elif seen.sender == "client":
+            self._owe_refusal(NOISE_REFUSED, seen)
 
     def _see_batch(self, seen: Message, batch: list[Any]) -> None:
         self.talk.judge(NO_BATCHES, False, "an array")

@@ -20,7 +20,7 @@ from antiphon.protocol.limits import MIB
 
 MAX_LINE: Final = 256 * MIB
 _FORMAT: Final = 'expected {"from": "client" or "agent", "message": …}'
-_decode: Final = msgspec.json.Decoder().decode
+_decode: Final = msgspec.json.Decoder(float_hook=float).decode  # 1e999 is JSON too
 
 
 def parse(line: bytes) -> Any:
