@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from antiphon import __version__
-from antiphon.cli import bridge, check, demo, run, sessions
+from antiphon.cli import bridge, check, demo, run, serve, sessions
 from antiphon.cli.options import TakesAgent
 
 # Help is drawn without Rich, which takes longer to load than all the rest.
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command(cls=TakesAgent)(run.run)
 app.command(cls=TakesAgent)(bridge.bridge)
+app.command(cls=TakesAgent)(serve.serve)
 app.add_typer(sessions.app, name="sessions")
 app.command(cls=TakesAgent)(check.check)
 app.command(cls=TakesAgent)(check.tap)

@@ -12,6 +12,10 @@ from antiphon.cli.options import V2, AgentCommand
 def bridge(
     ctx: typer.Context,
     command: AgentCommand = None,
+    url: Annotated[
+        str | None,
+        typer.Option("--url", metavar="URL", help="A served agent, in place of COMMAND."),
+    ] = None,
     store: Annotated[
         str | None,
         typer.Option(
@@ -25,8 +29,12 @@ def bridge(
 
     This is a command for an editor to start. For example: antiphon bridge -- gemini --acp
     """
-    if not command:
-        ctx.fail("Name the agent's command after --.")
+    if url and not command:
+        if store:
+            ctx.fail("--store does not go with --url, since the server keeps the sessions.")
+        execute(_pass_through(url, v2))
+    if url or not command:
+        ctx.fail("Name one agent: its command after --, or --url.")
     if sys.stdin.isatty():
         _lend_terminal(command)
     execute(_serve(command, store, v2))
@@ -37,6 +45,17 @@ async def _serve(command: list[str], store: str | None, v2: bool | None) -> None
     from antiphon.relay import relay_host
 
     await serve_stdio(relay_host(command, store=store, offer_v2=v2))
+
+
+async def _pass_through(url: str, v2: bool | None) -> None:
+    from antiphon.client.targets import Remote
+    from antiphon.protocol.limits import Limits
+    from antiphon.relay.passage import pass_through
+    from antiphon.settings import v2_flag
+    from antiphon.transport.pipes import PipeTransport, claim_stdio
+
+    target, offer_v2 = Remote(url, None, Limits()), v2_flag(v2, default=True)
+    await pass_through(PipeTransport(*claim_stdio()), target, offer_v2=offer_v2)
 
 
 def _lend_terminal(command: list[str]) -> None:

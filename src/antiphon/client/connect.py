@@ -10,7 +10,7 @@ from antiphon import __version__
 from antiphon.client.callbacks import UpdateCallback
 from antiphon.client.connection import Connection
 from antiphon.client.permissions import Policy, refuse
-from antiphon.client.targets import Program, Reachable
+from antiphon.client.targets import RECONNECT, Program, Reachable, Remote
 from antiphon.protocol import v2 as acp
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import InvalidValue
@@ -26,8 +26,10 @@ if TYPE_CHECKING:
 
 
 def connect(
-    agent: Command | Reachable,
+    agent: Command | str | Reachable,
     *,
+    token: str | None = None,
+    reconnect: float = RECONNECT,
     v2: bool | None = None,
     on_permission: Policy = refuse,
     on_question: QuestionHandler | None = None,
@@ -45,10 +47,12 @@ def connect(
     limits: Limits | None = None,
     cancel_timeout: float = 10.0,
 ) -> Connection:
-    """Return a connection, to be used with `async with`, to a command or an `Agent` object.
+    """Return a connection, to be used with `async with`, to a command, a URL or an `Agent`.
 
     Args:
-        v2: Whether to offer v2. By default `ANTIPHON_V2`, or else only to an `Agent` object.
+        token: The bearer token for a URL. By default `ANTIPHON_TOKEN`.
+        reconnect: For how many seconds to try again each time the connection to a URL is cut.
+        v2: Whether to offer v2. By default `ANTIPHON_V2`, or else to all but a command.
         on_permission: The policy for permission requests. By default all are refused.
         on_question: Answers the agent's forms and URLs, of the modes in `questions`.
         on_update: Called as `on_update(session, update)` for every update, replayed ones too.
@@ -64,11 +68,13 @@ def connect(
     """
     if not callable(on_permission):
         raise InvalidValue("expected a function, such as antiphon.allow_all", "on_permission")
-    target = (
-        agent
-        if isinstance(agent, Reachable)
-        else Program(agent, cwd, environment(env, inherit=inherit_env))
-    )
+    limits = limits or Limits()
+    if isinstance(agent, Reachable):
+        target = agent
+    elif isinstance(agent, str) and "://" in agent:
+        target = Remote(agent, token, limits, reconnect)
+    else:
+        target = Program(agent, cwd, environment(env, inherit=inherit_env))
     capabilities = acp.ClientCapabilities()
     if on_question:
         modes: JsonObject = dict.fromkeys(questions, acp.Supported())
@@ -91,7 +97,7 @@ def connect(
         on_question=on_question,
         on_update=on_update,
         extensions=extensions,
-        limits=limits or Limits(),
+        limits=limits,
         cancel_timeout=cancel_timeout,
         serving=Serving(serve_files, serve_terminals),
     )

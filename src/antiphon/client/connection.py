@@ -6,6 +6,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 
 from msgspec import UNSET
@@ -15,7 +16,7 @@ from antiphon.client.inbox import Inbox
 from antiphon.client.negotiation import Link, negotiate
 from antiphon.client.permissions import Policy
 from antiphon.client.session import Session
-from antiphon.client.targets import Program, Reachable
+from antiphon.client.targets import Program, Reachable, open_link
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.capabilities import missing_for_method, missing_for_params
@@ -89,14 +90,15 @@ class Connection:
 
     async def _open(self) -> None:
         self._leaving = False
-        self._link: Link = await negotiate(
+        dial = partial(
+            negotiate,
             self._target.open_transport,
-            self._inbox,
-            self._request,
+            request=self._request,
             offer_v2=self._offer_v2,
             limits=self.limits,
             serving=self._serving,
         )
+        self._link: Link = await open_link(self._target, dial, self._inbox)
         self._link.peer.ended.add_done_callback(self._link_ended)
 
     async def _close(self) -> None:

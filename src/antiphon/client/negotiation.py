@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 from antiphon.protocol import v2
 from antiphon.protocol.call import Endpoint
@@ -29,14 +30,28 @@ _NOTHING: Final = Serving()
 _NEEDS_V2: Final = "The agent speaks only ACP v2. Turn that on with v2=True, --v2 or ANTIPHON_V2=1"
 
 
+class Line(Protocol):
+    """What a link runs on: a `Peer`, or one after another if the link reconnects."""
+
+    ended: asyncio.Future[ConnectionClosed]
+
+    @property
+    def transport(self) -> Transport: ...
+
+    def input_ended(self, reason: ConnectionClosed) -> None: ...
+
+
 class Link(NamedTuple):
     """An initialized connection. `agent` takes v2, and `response` is v2, whatever `version` is."""
 
     agent: Endpoint
     response: v2.InitializeResponse
     version: int
-    peer: Peer
+    peer: Line
     resources: AsyncExitStack  # closing this closes the link
+
+
+Dial: TypeAlias = Callable[[Endpoint], Awaitable[Link]]
 
 
 async def negotiate(
@@ -60,6 +75,8 @@ async def negotiate(
             try:
                 return await _Handshake(peer, client, request, serving, resources).offer(version)
             except (RequestError, ConnectionClosed) as error:
+                if isinstance(error, ConnectionClosed) and not getattr(transport, "local", False):
+                    raise  # the network's doing, and no reason to settle for v1
                 # Some v1 agents fail or exit on a version that they do not know (INIT-5).
                 if version == 1 and getattr(error, "code", None) == UNSUPPORTED_VERSION:
                     raise refusal or ConnectionClosed(_NEEDS_V2) from error

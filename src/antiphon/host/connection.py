@@ -68,9 +68,8 @@ class Connection:
 
         self.caller.info = call.params.info
         claimed = call.params.capabilities or v2.ClientCapabilities()
-        self.caller.capabilities = call.params.capabilities = self.caller.guard.capabilities(
-            claimed
-        )
+        call.params.capabilities = self.caller.guard.capabilities(claimed)
+        self.caller.capabilities = call.params.capabilities
         self._backend.initialize(self.caller, call.relayed(call.method, call.params, answered))
 
     def _pass_on(self, call: Call) -> None:

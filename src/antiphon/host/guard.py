@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable
 from typing import Any, Final, NamedTuple
@@ -25,11 +26,7 @@ class Guard(NamedTuple):
     """It gets no further session into memory while the host has this many there."""
 
     def capabilities(self, claimed: v2.ClientCapabilities) -> v2.ClientCapabilities:
-        """Leave out what only works on the agent's machine: a terminal login and editor files."""
-        if self.root is None:
-            return claimed
-        meta = {k: v for k, v in (claimed.meta or {}).items() if k != editor_files.CAPABILITY}
-        return structs.replace(claimed, auth=UNSET, meta=meta or UNSET)
+        return claimed if self.root is None else remote_capabilities(claimed)
 
     def check(self, method: str, params: Any) -> None:
         """Raise a `RequestError` unless the client may make this request."""
@@ -59,9 +56,16 @@ class Guard(NamedTuple):
         try:
             for folder in folders:
                 confine(folder, [self.root])
+                confine(os.path.normpath(folder), [self.root])  # `link/..` reads two ways
         except (OSError, ValueError, RuntimeError):  # outside, a null byte, or a loop of links
             return False
         return True
 
 
 LOCAL: Final = Guard()
+
+
+def remote_capabilities(claimed: v2.ClientCapabilities) -> v2.ClientCapabilities:
+    """Leave out what only works on the agent's machine: a terminal login and editor files."""
+    meta = {k: v for k, v in (claimed.meta or {}).items() if k != editor_files.CAPABILITY}
+    return structs.replace(claimed, auth=UNSET, meta=meta or UNSET)

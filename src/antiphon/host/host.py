@@ -76,9 +76,7 @@ class Host:
         try:
             await asyncio.shield(peer.ended)
             if alone:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_LAST_ANSWERS):
-                        await peer.finish_answering()
+                await last_answers(peer)
         finally:
             try:
                 if alone:
@@ -87,3 +85,9 @@ class Host:
                     await negotiation.connection.close()
             finally:
                 await peer.close()
+
+
+async def last_answers(peer: Peer) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_ANSWERS):
+            await peer.finish_answering()

@@ -5,9 +5,8 @@ from __future__ import annotations
 import asyncio
 import shutil
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from antiphon.host.connection import Connection
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.errors import (
@@ -19,8 +18,10 @@ from antiphon.protocol.errors import (
 from antiphon.protocol.reader import read
 from antiphon.rpc.peer import Peer
 
+Connection = TypeVar("Connection", bound=Endpoint)
 
-class Negotiation:
+
+class Negotiation(Generic[Connection]):
     """The peer's handler. Each `initialize` gets a fresh connection, and the last success wins."""
 
     def __init__(self, peer: Peer, connect: Callable[[Endpoint], Connection], v2: bool) -> None:
@@ -85,8 +86,9 @@ class Negotiation:
             return connection, connection
         from antiphon.v1.down import Down
 
-        down = Down(self._peer, asyncio.get_running_loop().call_later, shutil.which)
-        down.agent = connection = self._connect(down.agent_side)
+        later = asyncio.get_running_loop().call_later
+        down = Down(self._peer, self._peer.limits, later, shutil.which)
+        connection = down.agent = self._connect(down.agent_side)
         return down, connection
 
 

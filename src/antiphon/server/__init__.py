@@ -5,5 +5,6 @@ from antiphon.extras import needs_extra
 with needs_extra("remote", "Serving"):
     from antiphon.server.access import Access, Visitor
     from antiphon.server.app import App, create_app
+    from antiphon.server.running import Server
 
-__all__ = ["Access", "App", "Visitor", "create_app"]
+__all__ = ["Access", "App", "Server", "Visitor", "create_app"]

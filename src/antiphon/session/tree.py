@@ -28,10 +28,10 @@ class SessionTree:
             self.states[session_id] = SessionState()
         return self.states[session_id]
 
-    def walk(self) -> Iterator[tuple[str, SessionState]]:
+    def walk(self, root_id: str | None = None) -> Iterator[tuple[str, SessionState]]:
         """Yield the root and each announced descendant, ancestors first (SUB-11)."""
-        found = [self.root_id]
-        seen = {self.root_id}  # a faulty agent may announce a cycle
+        found = [self.root_id if root_id is None else root_id]
+        seen = set(found)  # a faulty agent may announce a cycle
         for session_id in found:
             state = self.state_of(session_id)
             yield session_id, state

@@ -1,0 +1,274 @@
+"""A link to a served agent that outlives its connections."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import random
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
+from time import monotonic
+from typing import Any, Final
+
+from msgspec import structs
+
+from antiphon.client.mirror import Mirror
+from antiphon.client.negotiation import Dial, Link
+from antiphon.protocol import v2
+from antiphon.protocol.call import Call, Endpoint
+from antiphon.protocol.errors import (
+    AUTH_REQUIRED,
+    INVALID_PARAMS,
+    NOT_FOUND,
+    ConnectionClosed,
+    RequestError,
+)
+from antiphon.rpc.peer import Peer
+from antiphon.rpc.tasks import outcome_of
+from antiphon.session.state import SessionState
+from antiphon.session.tree import SessionTree
+from antiphon.transport import Transport
+from antiphon.transport.network import Denied
+
+logger = logging.getLogger("antiphon.client")
+
+_FIRST_DELAY: Final = 0.05
+_LONGEST_DELAY: Final = 5.0
+_MAX_WAITING: Final = 4096
+
+
+def lasting(link: Link, dial: Dial, client: Endpoint, patience: float) -> Link:
+    """Return a link that dials again when it is cut, for up to `patience` seconds each time."""
+    line = _Reconnecting(link, dial, client, patience)
+    resources = AsyncExitStack()
+    resources.push_async_callback(line.close)
+    return link._replace(agent=line, peer=line, resources=resources)
+
+
+class _Reconnecting:
+    """The `Endpoint` towards the agent. What it is given during a cut waits, in order."""
+
+    def __init__(self, link: Link, dial: Dial, client: Endpoint, patience: float) -> None:
+        self.ended: asyncio.Future[ConnectionClosed] = asyncio.get_running_loop().create_future()
+        self._link = link
+        self._dial = dial
+        self._patience = patience
+        self._mirror = Mirror(client)
+        self._rejoined = True
+        self._failures = 0
+        self._sessions: dict[str, v2.ResumeSessionRequest] = {}
+        self._login: v2.LoginRequest | None = None
+        # How to send each unanswered call, each session's last cancel, and unsent notifications.
+        self._unsettled: dict[object, Callable[[], None]] = {}
+        assert isinstance(link.agent, Peer)  # as on any v2 link
+        link.agent.handler = self._mirror
+        self._keeper = asyncio.create_task(self._stay_connected())
+
+    @property
+    def transport(self) -> Transport:
+        return self._link.peer.transport
+
+    @property
+    def _online(self) -> bool:
+        return self._rejoined and not self._link.peer.ended.done()
+
+    async def close(self) -> None:
+        self._keeper.cancel()
+        try:
+            await asyncio.wait([self._keeper])
+        finally:
+            self.input_ended(ConnectionClosed("The connection was closed"))
+            await self._link.resources.aclose()
+
+    def input_ended(self, reason: ConnectionClosed) -> None:
+        if not self.ended.done():
+            self.ended.set_result(reason)
+            for call in [call for call in self._unsettled if isinstance(call, Call)]:
+                self._settle(call, reason)
+
+    # Sending
+
+    def request(self, call: Call) -> None:
+        if self.ended.done():
+            call.finish(self.ended.result())
+            return
+        if type(call.params) is v2.PromptRequest and not call.params.idempotency_key:
+            call.params = structs.replace(call.params, idempotency_key=os.urandom(16).hex())
+        elif type(call.params) is v2.ResumeSessionRequest and call.params.replay_from:
+            self._forget(call.params.session_id)  # as the client does (RES-9)
+        self._unsettled[call] = partial(self._send, call)
+        if self._online:
+            self._send(call)
+        else:
+            call.on_withdraw = partial(self._settle, call, RequestError.cancelled())
+
+    def notify(self, method: str, params: Any) -> None:
+        if type(params) is v2.CancelSessionNotification:
+            self._keep_cancel(params)
+        elif not self._online:
+            if len(self._unsettled) >= _MAX_WAITING:
+                raise ConnectionClosed(f"{_MAX_WAITING} messages wait for the connection already")
+            key = object()
+            self._unsettled[key] = partial(self._notify_once, key, method, params)
+        if self._online:
+            self._link.agent.notify(method, params)
+
+    def update(self, notification: Any, frame: bytes | None) -> None:
+        """Clients send no updates."""
+
+    def _notify_once(self, key: object, method: str, params: Any) -> None:
+        del self._unsettled[key]
+        self._link.agent.notify(method, params)
+
+    def _keep_cancel(self, cancel: v2.CancelSessionNotification) -> None:
+        """A cancel has no answer, so it is repeated for as long as its work seems to go on."""
+        session_id = cancel.session_id
+        prompts = [
+            call
+            for call in self._unsettled
+            if isinstance(call, Call)
+            and type(call.params) is v2.PromptRequest
+            and call.params.session_id == session_id
+        ]
+
+        def repeat() -> None:
+            if session_id in self._mirror.cancelling or not all(p.finished for p in prompts):
+                self._link.agent.notify(v2.SESSION_CANCEL.name, cancel)
+
+        if prompts or self._mirror.at_work(session_id):
+            self._mirror.cancelling.add(session_id)
+            self._unsettled.pop(session_id, None)
+            self._unsettled[session_id] = repeat
+
+    def _send(self, call: Call) -> None:
+        def answered(outcome: Any) -> None:
+            # Prompts have keys and the other standard methods bear repeating. An extension may not.
+            if not isinstance(outcome, ConnectionClosed) or call.method not in v2.AGENT_METHODS:
+                self._settle(call, outcome)
+
+        if type(call.params) is v2.ResumeSessionRequest:
+            self._mirror.hold(call.params.session_id)
+        onward = call.relayed(call.method, call.params, answered)
+        self._link.agent.request(onward)
+        call.id = onward.id
+        if call.withdrawn:
+            onward.withdraw()
+
+    def _settle(self, call: Call, outcome: Any) -> None:
+        self._unsettled.pop(call, None)
+        if type(call.params) is v2.ResumeSessionRequest:
+            for notification in self._mirror.release(call.params.session_id):
+                self._mirror.update(notification, None)
+        if not isinstance(outcome, BaseException):
+            self._note(call, outcome)
+        call.finish(outcome)
+
+    def _note(self, call: Call, result: Any) -> None:
+        """Keep what a success means for the next connection."""
+        request = call.params
+        if isinstance(request, v2.NewSessionRequest | v2.ResumeSessionRequest):
+            session_id = getattr(request, "session_id", None) or result.session_id
+            self._sessions[session_id] = v2.ResumeSessionRequest(
+                session_id,
+                request.cwd,
+                request.additional_directories,
+                request.mcp_servers,
+                v2.ReplayFromStart(),
+                meta=request.meta,
+            )
+            _take_settings(self._mirror.told.state_of(session_id), result)
+        elif isinstance(result, v2.SetConfigOptionResponse):
+            self._mirror.told.state_of(request.session_id).config_options = result.config_options
+        elif isinstance(request, v2.CloseSessionRequest | v2.DeleteSessionRequest):
+            self._forget(request.session_id)
+        elif call.method in (v2.AUTH_LOGIN.name, v2.AUTH_LOGOUT.name):
+            self._login = request if isinstance(request, v2.LoginRequest) else None
+
+    def _forget(self, session_id: str) -> None:
+        self._sessions.pop(session_id, None)
+        self._unsettled.pop(session_id, None)
+        self._mirror.forget(session_id)
+
+    # Reconnecting
+
+    async def _stay_connected(self) -> None:
+        reason = ConnectionClosed("The connection was closed")
+        try:
+            while True:
+                since = monotonic()
+                cause = await asyncio.shield(self._link.peer.ended)
+                logger.info("%s; reconnecting", cause)
+                if monotonic() - since > _LONGEST_DELAY:  # or it is flapping, so keep backing off
+                    self._failures = 0
+                await self._reconnect(cause)
+        except ConnectionClosed as error:
+            reason = error
+        finally:
+            self.input_ended(reason)
+
+    async def _reconnect(self, cause: Exception) -> None:
+        self._rejoined = False
+        deadline = monotonic() + self._patience
+        while not isinstance(cause, Denied):
+            await self._link.resources.aclose()
+            self._mirror.cut()
+            if (left := deadline - monotonic()) <= 0:
+                raise ConnectionClosed(f"{cause}. Gave up reconnecting after {self._patience:g} s")
+            delay = min(_FIRST_DELAY * 2 ** min(self._failures, 10), _LONGEST_DELAY)
+            self._failures += 1
+            await asyncio.sleep(min(delay * random.uniform(0.5, 1), left))
+            try:
+                self._link = await self._dial(self._mirror)
+                await self._rejoin()
+            except (ConnectionClosed, RequestError) as error:
+                cause = error
+            else:
+                self._rejoined = True
+                for send in list(self._unsettled.values()):
+                    send()
+                return
+        raise cause
+
+    async def _rejoin(self) -> None:
+        if self._link.version != 2:
+            raise Denied("The agent no longer speaks ACP v2")
+        try:
+            await self._resume_all()
+        except RequestError as error:
+            if error.code != AUTH_REQUIRED or not self._login:
+                raise
+            await outcome_of(self._link.agent.request, v2.AUTH_LOGIN.name, self._login)
+            await self._resume_all()
+
+    async def _resume_all(self) -> None:
+        resuming = map(self._resume, list(self._sessions.values()))
+        for failure in await asyncio.gather(*resuming, return_exceptions=True):
+            if failure:
+                raise failure
+
+    async def _resume(self, request: v2.ResumeSessionRequest) -> None:
+        def resumed(result: v2.ResumeSessionResponse) -> None:
+            fresh = SessionTree(session_id, self._mirror.release(session_id))
+            _take_settings(fresh.root, result)
+            if session_id in self._sessions:
+                self._mirror.catch_up(fresh)
+
+        session_id = request.session_id
+        self._mirror.hold(session_id)
+        try:
+            await outcome_of(self._link.agent.request, v2.SESSION_RESUME.name, request, resumed)
+        except RequestError as error:
+            self._mirror.release(session_id)
+            if error.code not in (NOT_FOUND, INVALID_PARAMS):
+                raise
+            self._mirror.lose(session_id, error)
+            self._forget(session_id)
+
+
+def _take_settings(
+    state: SessionState, result: v2.NewSessionResponse | v2.ResumeSessionResponse
+) -> None:
+    state.config_options = result.config_options or []
+    state.commands = result.available_commands or []

@@ -1,0 +1,114 @@
+"""Runs the application on uvicorn."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import uvicorn
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.protocol import State
+
+from antiphon.protocol.errors import InvalidValue
+from antiphon.server.app import App
+from antiphon.server.websocket import SEND_MANY
+
+
+class Server:
+    """An async context manager that serves `app`, at `url`, until it is left.
+
+    Leaving stops all work at once. To let turns end first, await its host's `finish_turns`.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        *,
+        certificate: str | None = None,
+        key: str | None = None,
+    ) -> None:
+        self.app = app
+        self._address = host, port
+        config = uvicorn.Config(
+            app,
+            ws=_JoinedWrites,
+            ws_max_size=2 * app.access.host.limits.message_bytes,
+            ws_per_message_deflate=False,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+            lifespan="off",
+            log_config=None,
+            log_level="warning",  # at DEBUG, headers are logged
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=2,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            raise InvalidValue(f"cannot be used with its key: {error}", "certificate") from None
+        self._server = _Uvicorn(config)
+
+    async def __aenter__(self) -> Self:
+        host, _ = self._address
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server(self._address, family=family, backlog=2048)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+        try:
+            await self.app.access.start()
+        except BaseException:
+            listener.close()
+            raise
+        name = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(host, host)
+        place = f"[{name}]" if ":" in name else name
+        scheme = "https" if self._server.config.is_ssl else "http"
+        self.url = f"{scheme}://{place}:{listener.getsockname()[1]}/"
+        self._serving = asyncio.create_task(self._server.serve([listener]))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self.app.access.close()
+        finally:
+            self._server.should_exit = True
+            await self._serving
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # it would disconnect the clients while their turns go on
+
+
+class _JoinedWrites(WebSocketsSansIOProtocol):
+    """Adds `SEND_MANY`. A system call for each frame costs more than all else that we do."""
+
+    async def run_asgi(self) -> None:
+        self.scope["extensions"][SEND_MANY] = {}
+        await super().run_asgi()
+
+    async def send(self, message: Any) -> None:
+        if message["type"] != SEND_MANY:
+            return await super().send(message)
+        await self.writable.wait()
+        if self.disconnected or self.conn.state is not State.OPEN:
+            raise ConnectionResetError
+        parts = [part for frame in message["frames"] for part in (_header(len(frame)), frame)]
+        return self.transport.write(b"".join(parts))
+
+
+def _header(size: int) -> bytes:
+    """Start a whole, unmasked text frame (RFC 6455, 5.2)."""
+    if size < 126:
+        return bytes((0x81, size))
+    return (
+        struct.pack("!BBH", 0x81, 126, size)
+        if size < 65536
+        else struct.pack("!BBQ", 0x81, 127, size)
+    )

@@ -1,0 +1,52 @@
+"""Where a served agent is, and what to tell it on arrival."""
+
+from __future__ import annotations
+
+import ipaddress
+from urllib.parse import parse_qs, urlsplit
+
+from antiphon.protocol.errors import InvalidValue
+from antiphon.settings import token_setting
+from antiphon.transport.network import BATCHING
+
+
+class Address:
+    """`url` may be the endpoint's or the page's. The page's can bring its token in the fragment."""
+
+    def __init__(self, url: str, token: str | None) -> None:
+        try:
+            parts = urlsplit(url.strip())
+            valid = parts.scheme in ("ws", "wss", "http", "https") and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid or not parts.hostname or parts.username is not None:
+            raise InvalidValue("expected ws://, wss://, http:// or https://, then a host", "url")
+        path = f"{parts.path.rstrip('/')}/acp" if parts.path[-1:] in ("", "/") else parts.path
+        self.url = parts._replace(path=path, fragment="").geturl()
+        self.name = parts._replace(path=path, query="", fragment="").geturl()
+        """The URL without the parts that can hold a secret."""
+        self.is_websocket = parts.scheme.startswith("ws")
+        self.is_loopback = is_loopback(parts.hostname)
+        self.cookies: dict[str, str] = {}  # kept across connections, for load balancers
+        self._token = token_setting(token or parse_qs(parts.fragment).get("token", [None])[0])
+
+    @property
+    def headers(self) -> dict[str, str]:
+        headers = {BATCHING: "1"}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        if self.cookies:
+            headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in self.cookies.items())
+        return headers
+
+    def keep_cookies(self, set_cookie_headers: list[str]) -> None:
+        for header in set_cookie_headers:
+            name, _, value = header.partition(";")[0].partition("=")
+            self.cookies[name.strip()] = value.strip()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
