@@ -87,12 +87,12 @@ async def test_data_and_history_come_back_after_a_restart(connect, tmp_path):
     assert result.text == "['a', 'b'] ['a', 'b']"
 
 
-async def test_data_that_is_no_json_fails_the_turn(agent, tmp_path, caplog):
+async def test_data_that_is_no_json_fails_the_turn(agent, connect, tmp_path, caplog):
     @agent.on_prompt
     async def handler(turn):
         turn.session.data["model"] = object() if turn.text == "bad" else 1
 
-    async with antiphon.connect(agent) as client:
+    async with connect(agent) as client:
         session = await client.new_session(tmp_path)
         assert (await session.prompt("bad")).stop_reason == "error"
         assert (await session.prompt("good")).stop_reason == "end_turn"

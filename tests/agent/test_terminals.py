@@ -81,26 +81,26 @@ async def test_cancel_ends_the_whole_tree(agent, tmp_path):
     assert (call.status, terminal.exit_status.signal) == ("cancelled", "SIGKILL")
 
 
-async def test_a_command_is_over_when_it_exits_whatever_it_left_running(agent, tmp_path):
+async def test_a_command_is_over_when_it_exits_whatever_it_left_running(agent, connect, tmp_path):
     @agent.on_prompt
     async def handler(turn):
         async with turn.tool("Run") as tool:
             await turn.say((await tool.run(["sh", "-c", "sleep 600 & echo $!"])).output)
 
-    async with antiphon.connect(agent) as client:
+    async with connect(agent) as client:
         await gone(int((await (await client.new_session(tmp_path)).prompt("go")).text))
 
 
 @pytest.mark.parametrize(
     ("command", "error"), [(["no-such-program"], "FileNotFoundError"), ("ls -l", "InvalidValue")]
 )
-async def test_a_command_that_cannot_start_fails_its_call(agent, tmp_path, command, error):
+async def test_a_command_that_cannot_start_fails_its_call(agent, connect, tmp_path, command, error):
     @agent.on_prompt
     async def handler(turn):
         async with turn.tool("Run") as tool:
             await getattr(tool, turn.text)(command)
 
-    async with antiphon.connect(agent) as client:
+    async with connect(agent) as client:
         session = await client.new_session(tmp_path)
         for how in ("run", "start"):
             result = await session.prompt(how)

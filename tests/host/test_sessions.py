@@ -28,13 +28,13 @@ async def test_the_list_is_paged_filtered_and_recent_first(agent, connect, tmp_p
     assert (found[0].session_id, found[0].title) == (sessions[3].id, "Fix the build")
 
 
-async def test_a_redacted_prompt_is_no_longer_the_title(agent, tmp_path):
+async def test_a_redacted_prompt_is_no_longer_the_title(agent, connect, tmp_path):
     @agent.on_prompt
     async def redact(turn):
         await turn.session.save()
         await turn.message(turn.prompt.message_id, role="user").redact()
 
-    async with antiphon.connect(agent) as client:
+    async with connect(agent) as client:
         await (await client.new_session(tmp_path)).prompt("my password")
         assert not (await listed(client))[0].title
 
@@ -159,7 +159,7 @@ async def test_a_resume_without_replay_announces_listed_work(agent, tmp_path):
 
 
 @pytest.mark.rule("RES-1", "RES-12", "SYS-1", "SESS-6")
-async def test_a_resume_replaces_servers_and_roots_unless_it_only_joins(tmp_path):
+async def test_a_resume_replaces_servers_and_roots_unless_it_only_joins(connect, tmp_path):
     agent = antiphon.Agent("setup", system_prompt=True)
     agent.on_prompt(lambda turn: forever())
     opened = []
@@ -172,7 +172,7 @@ async def test_a_resume_replaces_servers_and_roots_unless_it_only_joins(tmp_path
         )
 
     servers = [v2.StdioMcpServer("files", "/bin/files")]
-    async with antiphon.connect(agent) as one, antiphon.connect(agent) as other:
+    async with connect(agent) as one, connect(agent) as other:
         session = await one.new_session(
             tmp_path, mcp_servers=servers, additional_directories=["/a"], system_prompt="Be brief"
         )

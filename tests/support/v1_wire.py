@@ -13,6 +13,7 @@ from antiphon.v1.down import Down
 
 SESSION = "s1"
 CWD = "/project"
+LIMITS = Limits(message_bytes=4_000_000)
 
 
 def text(words):
@@ -26,7 +27,7 @@ class End:
 
     def __init__(self, side):
         self.side = side
-        self.peer = Peer(self, Limits(), ignores_noise=side == "agent")
+        self.peer = Peer(self, LIMITS, ignores_noise=side == "agent")
         self.heard = []
         self.bytes_heard = 0
         self.monitor = Monitor()
@@ -130,7 +131,7 @@ class DownWire(Wire):
         super().__init__()
         self._now, self._timers, self._order = 0.0, [], count()
 
-        translator = Down(self.client.peer, self._later, lambda name: f"/bin/{name}")
+        translator = Down(self.client.peer, LIMITS, self._later, lambda name: f"/bin/{name}")
         translator.agent = self.agent.peer
         self.agent.peer.start(translator.agent_side)
         self.agent.peer.speak(v2.CLIENT_METHODS, v2.AGENT_METHODS)

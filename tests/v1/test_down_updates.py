@@ -6,7 +6,7 @@ import pytest
 
 from antiphon.protocol.codec import to_json
 from antiphon.session.diff import join_diffs, move_diff, text_diff
-from tests.support.v1_wire import SESSION, text
+from tests.support.v1_wire import LIMITS, SESSION, text
 
 MODERN = {
     "plan": {},
@@ -136,6 +136,19 @@ async def test_the_last_line_of_a_long_output_is_shown_when_it_goes_quiet(down):
         wire.wait(2)
 
     assert "ready" in wire.client.updates()[-1]["content"][0]["content"]["text"]
+
+
+async def test_content_too_large_for_one_message_keeps_its_end_and_its_status(down):
+    wire = down()
+    wire.agent.update("tool_call_update", toolCallId="t", title="Dump")
+    for words in [*["語" * 500_000] * 3, "the end"]:
+        wire.agent.update("tool_call_content_chunk", toolCallId="t", content=output(words))
+    wire.agent.update("tool_call_update", toolCallId="t", status="completed")
+
+    last = wire.client.updates()[-1]
+    note, tail = (item["content"]["text"] for item in last["content"])
+    assert ("left out" in note, "語the end" in tail, last["status"]) == (True, True, "completed")
+    assert wire.client.bytes_heard < LIMITS.message_bytes
 
 
 def send_gated_updates(agent):

@@ -140,6 +140,16 @@ async def test_only_an_offered_option_allows_and_all_else_rejects(up, answer, ch
     assert [state for state, _ in states(wire.client)] == ["running", "requires_action", "running"]
 
 
+async def test_updates_go_on_while_a_permission_request_is_open(up):
+    wire = up()
+    wire.client.prompt()
+    ask(wire.agent, title="Run", status="pending")
+    wire.client.updates()
+    wire.agent.update("tool_call_update", toolCallId="t", status="in_progress")
+
+    assert [update["status"] for update in wire.client.updates()] == ["in_progress"]
+
+
 @pytest.mark.parametrize(("name", "action"), [("ada", "accept"), ("Ada!", "cancel")])
 async def test_a_pattern_is_shown_and_checked_since_v2_has_none(up, name, action):
     wire = up({"elicitation": {"form": {}}})

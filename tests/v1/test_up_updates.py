@@ -6,7 +6,7 @@ import pytest
 
 from antiphon.client.workspace import LocalWorkspace
 from antiphon.v1.offer import Serving
-from tests.support.v1_wire import SESSION, text
+from tests.support.v1_wire import CWD, SESSION, text
 
 NOTES = "".join(f"line {n}\n" for n in range(1, 21))
 
@@ -90,6 +90,18 @@ async def test_a_reused_call_id_is_a_new_call_and_an_abandoned_call_is_ended(up)
         (second, None),
         (second, "cancelled"),
     ]
+
+
+async def test_growing_snapshots_replace_each_other_in_a_replay(up):
+    wire = up()
+    wire.agent.update("tool_call", toolCallId="t", title="Run", status="in_progress")
+    for words in ("one\n", "one\ntwo\n"):
+        content = [{"type": "content", "content": text(words)}]
+        wire.agent.update("tool_call_update", toolCallId="t", content=content)
+    wire.client.updates()
+    wire.client.request("session/resume", sessionId=SESSION, cwd=CWD, replayFrom={"type": "start"})
+
+    assert [call["content"] for call in wire.client.updates("tool_call_update")] == [content]
 
 
 async def test_output_in_meta_becomes_a_terminal(up):

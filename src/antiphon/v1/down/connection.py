@@ -8,6 +8,7 @@ from typing import Any, Final
 from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.errors import INVALID_REQUEST, InvalidValue, RequestError
+from antiphon.protocol.limits import Limits
 from antiphon.v1 import config, handshake
 from antiphon.v1.convert import block_up, forward, recast, send
 from antiphon.v1.down.agent_side import AgentSide
@@ -26,8 +27,10 @@ class Down:
 
     agent: Endpoint
 
-    def __init__(self, client: Endpoint, later: Later, which: Callable[[str], str | None]) -> None:
-        self.agent_side = AgentSide(Editor(client, later, v1.ClientCapabilities()))
+    def __init__(
+        self, client: Endpoint, limits: Limits, later: Later, which: Callable[[str], str | None]
+    ) -> None:
+        self.agent_side = AgentSide(Editor(client, later, limits.message_bytes))
         self._which = which
         self._cwds: dict[str, str] = {}  # of the active sessions
 
@@ -62,9 +65,9 @@ class Down:
         def accepted(reply: v2.InitializeResponse) -> v1.InitializeResponse:
             if not (reply.capabilities and reply.capabilities.session):
                 raise RequestError(INVALID_REQUEST, "This agent has no sessions, which v1 requires")
-            editor = self.agent_side.editor
-            offer = call.params.client_capabilities or v1.ClientCapabilities()
-            self.agent_side.editor = Editor(editor.endpoint, editor.later, offer)
+            self.agent_side.editor.offers(
+                call.params.client_capabilities or v1.ClientCapabilities()
+            )
             return handshake.reply_for_v1_client(reply)
 
         forward(

@@ -14,10 +14,14 @@ Later = Callable[[float, Callable[[], object]], object]
 class Editor:
     """A v1 client's endpoint and what it has offered. It cannot parse an update it did not."""
 
-    def __init__(self, endpoint: Endpoint, later: Later, offer: v1.ClientCapabilities) -> None:
-        session = offer.session or v1.ClientSessionCapabilities()
+    def __init__(self, endpoint: Endpoint, later: Later, message_bytes: int) -> None:
         self.endpoint = endpoint
         self.later = later
+        self.message_bytes = message_bytes
+        self.offers(v1.ClientCapabilities())
+
+    def offers(self, offer: v1.ClientCapabilities) -> None:
+        session = offer.session or v1.ClientSessionCapabilities()
         self.plans = bool(offer.plan)
         self.subagents = bool(offer.subagents)
         self.notices = isinstance(session.notices, dict)

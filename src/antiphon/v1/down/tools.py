@@ -25,6 +25,7 @@ SMALL_SNAPSHOT: Final = 8 * 1024  # sent at every tick
 SNAPSHOT_PER_NEW_BYTE: Final = 4
 FIRST_PATIENCE: Final = 10  # ticks
 
+_CUT: Final = "The start of this output is left out, because it is too large for one message."
 _KINDS: Final = get_args(v1.ToolKind)
 _STATUSES: Final[dict[str, v1.ToolCallStatus]] = {
     "pending": "pending",
@@ -156,7 +157,8 @@ class Tools:
         snapshots = self._shown[call.id]
         snapshots.size, snapshots.unsent, snapshots.waited = len(encode(content)), 0, 0
         self._stale.pop(call.id, None)
-        return content
+        room = self._editor.message_bytes // 2  # the call's other fields need some too
+        return content if snapshots.size <= room else _end_of(content, room)
 
     def _item(self, item: v2.ToolCallContent) -> Iterator[v1.ToolCallContent]:
         if isinstance(item, v2.ToolOutput) and (block := block_down(item.content)):
@@ -201,6 +203,22 @@ def _text_joined(content: list[v2.ToolCallContent]) -> Iterator[v2.ToolCallConte
             run.clear()
         if item:
             yield item
+
+
+def _end_of(content: list[v1.ToolCallContent], room: int) -> list[v1.ToolCallContent]:
+    """Return what fits in `room` bytes. A message past the limit would be lost, status and all."""
+    kept: list[v1.ToolCallContent] = []
+    for item in reversed(content):
+        size = len(encode(item))
+        if size > room:
+            if isinstance(item, v1.ToolOutput) and isinstance(item.content, v1.TextContent):
+                text = item.content.text
+                tail = text[-(room // 6 + 1) :]  # JSON spends up to six bytes on a character
+                kept.append(v1.ToolOutput(v1.TextContent(fenced(tail))))
+            break
+        kept.append(item)
+        room -= size
+    return [v1.ToolOutput(v1.TextContent(_CUT)), *reversed(kept)]
 
 
 def _terminal_text(terminal: Terminal) -> str:
