@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-from antiphon.agent.lane import new_id
 from antiphon.protocol import v2
 from antiphon.protocol.errors import REQUEST_CANCELLED, Refused, RequestError
+from antiphon.session.ids import new_id
 
 T = TypeVar("T")
 

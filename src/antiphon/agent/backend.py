@@ -7,7 +7,6 @@ from weakref import WeakSet
 
 from antiphon.agent.context import Context
 from antiphon.agent.declarations import Declarations
-from antiphon.agent.lane import new_id
 from antiphon.agent.lifespan import Lifespan
 from antiphon.agent.worker import SessionWorker
 from antiphon.host.backend import Caller, Setup
@@ -19,6 +18,7 @@ from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import Refused, RequestError
 from antiphon.rpc.extensions import settled
 from antiphon.rpc.tasks import Tasks
+from antiphon.session.ids import new_session_id
 
 
 class HandlerBackend:
@@ -66,7 +66,7 @@ class HandlerBackend:
             raise RequestError.auth_required()
 
     async def new_session_id(self, caller: Caller, setup: v2.NewSessionRequest) -> str:
-        return new_id()
+        return new_session_id()
 
     async def open(self, session: HostedSession, caller: Caller, setup: Setup) -> SessionWorker:
         worker = SessionWorker(self._declared, session, caller, setup)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
 from msgspec import UNSET, structs
@@ -11,11 +10,6 @@ from antiphon.protocol import v2
 
 if TYPE_CHECKING:
     from antiphon.agent.worker import SessionWorker
-
-
-def new_id() -> str:
-    """Return an id that stays unique across restarts (ENT-1)."""
-    return os.urandom(12).hex()
 
 
 class Lane:

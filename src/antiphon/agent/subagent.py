@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from antiphon.agent.foreground import RUNNING, Foreground
 from antiphon.agent.jobs import Job
-from antiphon.agent.lane import Lane, new_id
+from antiphon.agent.lane import Lane
 from antiphon.agent.scope import Activity, Scope
 from antiphon.agent.turn import Handler, Turn, UserPrompt
 from antiphon.protocol import v2
 from antiphon.protocol.codec import checked
+from antiphon.session.ids import new_id
 
 
 def start_subagent(

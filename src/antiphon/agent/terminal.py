@@ -10,10 +10,10 @@ from typing import Any, Final
 
 from msgspec import UNSET
 
-from antiphon.agent.lane import new_id
 from antiphon.agent.scope import Scope
 from antiphon.protocol import v2
 from antiphon.session.content import PIECE_SIZE
+from antiphon.session.ids import new_id
 from antiphon.transport.pipe_reader import PipeReader
 from antiphon.transport.pipe_writer import widen
 from antiphon.transport.process import (

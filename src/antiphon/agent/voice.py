@@ -13,7 +13,6 @@ from antiphon.agent import permission
 from antiphon.agent.asking import Asker
 from antiphon.agent.config import check_options
 from antiphon.agent.jobs import Job
-from antiphon.agent.lane import new_id
 from antiphon.agent.message import Part, Stream, as_block
 from antiphon.agent.plan import Plan
 from antiphon.agent.scope import Scope
@@ -24,6 +23,7 @@ from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.model import Method, Params, Result
 from antiphon.protocol.v2 import AgentMessageChunk, SessionNotification, TextContent
 from antiphon.rpc.extensions import outgoing, typed_request
+from antiphon.session.ids import new_id
 from antiphon.session.items import KINDS
 from antiphon.session.state import SessionState
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _KINDS: Final = {kind.role or kind.table: kind for kind in KINDS}
+_UPDATES: Final = {update for kind in KINDS for update in (kind.upsert, kind.chunk)}
 _OPENS: Final = {
     update: kind for kind in KINDS if not kind.role for update in (kind.upsert, kind.chunk)
 }
@@ -164,9 +165,10 @@ class Voice(Asker):
 
     async def send(self, update: v2.SessionUpdate) -> None:
         """Send any update but those that Antiphon keeps: `state_update` and `replay_complete`."""
-        if isinstance(update, v2.StateUpdate | v2.ReplayComplete):
+        # By its own class where that will do, since looking up the whole union is slow.
+        update = checked(update, None if type(update) in _UPDATES else v2.SessionUpdate)
+        if type(update) in (v2.StateUpdate, v2.ReplayComplete):
             raise InvalidValue("Antiphon sends this update itself", "sessionUpdate")
-        update = checked(update, v2.SessionUpdate)
         if isinstance(update, v2.ConfigOptionUpdate):
             check_options(update.config_options)
         if kind := _OPENS.get(type(update)):

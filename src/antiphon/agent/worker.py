@@ -13,7 +13,7 @@ from msgspec import UNSET, UnsetType
 from antiphon.agent import config
 from antiphon.agent.declarations import Declarations
 from antiphon.agent.foreground import RUNNING, Foreground
-from antiphon.agent.lane import Lane, new_id
+from antiphon.agent.lane import Lane
 from antiphon.agent.lifespan import Lifespan
 from antiphon.agent.scope import Activity, Scope
 from antiphon.agent.session import AgentSession
@@ -27,6 +27,7 @@ from antiphon.protocol.errors import InvalidValue, RequestError, StoreError
 from antiphon.rpc.extensions import settled
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.held import HeldPrompts
+from antiphon.session.ids import new_id
 from antiphon.session.settle import failure
 from antiphon.store.contract import Entry
 

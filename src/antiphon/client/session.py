@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +22,7 @@ from antiphon.protocol.errors import (
     RequestError,
 )
 from antiphon.protocol.model import JsonObject
+from antiphon.session.ids import new_id
 
 if TYPE_CHECKING:
     from antiphon.client.connection import Connection
@@ -68,11 +68,11 @@ class Session:
         """
         self._refuse_for_child()
         blocks = [v2.TextContent(part) if isinstance(part, str) else part for part in content]
-        fresh_key = os.urandom(16).hex() if key is None else key
+        fresh_key = new_id() if key is None else key
         request = v2.PromptRequest(self.id, blocks, fresh_key, meta or UNSET)
-        if key is not None or meta or not content or not all(type(p) is str for p in content):
+        if key is not None or meta or set(map(type, content)) != {str}:
             request = checked(request)
-        self._connection._check_offered(v2.SESSION_PROMPT.name, request)
+            self._connection._check_offered(v2.SESSION_PROMPT.name, request)
         self._view.stand_down()
         prompt = Prompt(self, request, may_be_retry=key is not None)
         self._prompts.append(prompt)

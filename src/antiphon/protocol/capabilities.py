@@ -33,8 +33,9 @@ def missing_for_method(agent: v2.InitializeResponse, method: str) -> str | None:
         return None if agent.auth_methods else "authMethods"
     if method not in v2.AGENT_METHODS or method == "initialize":
         return None
-    need = _METHOD_NEEDS.get(method, "session")
-    return None if has(agent.capabilities, need) else need
+    if need := _METHOD_NEEDS.get(method):
+        return None if has(agent.capabilities, need) else need
+    return None if getattr(agent.capabilities, "session", None) else "session"
 
 
 def missing_for_params(agent: v2.InitializeResponse, params: Any) -> str | None:

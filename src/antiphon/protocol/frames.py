@@ -75,7 +75,8 @@ def update_decoder(notification: type) -> msgspec.json.Decoder[Any]:
 
 
 def update_frame(notification: Any) -> bytes:
-    if not notification.update._reshape:
+    update = notification.update
+    if not update._reshape or not getattr(update, update._reshape[0]):
         try:
             return encode_as_is(_Notification("2.0", UPDATE, notification))
         except UnicodeEncodeError:

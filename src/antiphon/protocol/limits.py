@@ -41,9 +41,10 @@ class Limits(Struct, frozen=True, kw_only=True):
 
     def check(self, frame: bytes, payload: Any) -> None:
         """Raise `InvalidValue` if `frame`, whose params or result is `payload`, is past a limit."""
-        if len(frame) > self.message_bytes:
+        size = len(frame)
+        if size > self.message_bytes:
             raise self.too_long
-        if not self.may_be_too_deep(frame):
+        if size <= 2 * self.nesting or not self.may_be_too_deep(frame):
             return
         level = [payload]
         for _ in range(self.nesting):

@@ -51,6 +51,7 @@ class Peer:
         self.ended: asyncio.Future[ConnectionClosed] = asyncio.get_running_loop().create_future()
         """Has the reason once no more can arrive. Shield it to wait, since others wait too."""
         self._ignores_noise = ignores_noise
+        self._trivial_bytes = limits.trivial_bytes
         self._send = transport.send
         self._ids = count()
         self._sent: dict[RequestId, Call] = {}
@@ -136,7 +137,7 @@ class Peer:
             self.ended.set_result(reason)
 
     def frames_received(self, batch: list[bytes]) -> None:
-        trivial = self.limits.trivial_bytes
+        trivial = self._trivial_bytes
         for frame in batch:
             if self._decode_update:
                 try:
@@ -160,7 +161,7 @@ class Peer:
             if type(frame) is Oversized:
                 raise self.limits.too_long
             message = frames.read_envelope(frame)
-            if len(frame) > self.limits.trivial_bytes and self.limits.may_be_too_deep(frame):
+            if len(frame) > self._trivial_bytes and self.limits.may_be_too_deep(frame):
                 self.limits.check(frame, decode(Any, message.params or message.result or b"0"))
             self._dispatch(message)
         except RecursionError:

@@ -116,21 +116,24 @@ def _create(state: SessionState, kind: Kind, item_id: str) -> Any:
 
 
 def _chunk_rule(kind: Kind) -> Rule:
-    table, grown = attrgetter(kind.table), attrgetter(kind.grows)
-    id_of = attrgetter(kind.chunk.__struct_fields__[0])
+    table = kind.table
 
-    def append(state: SessionState, chunk: Any) -> Any:
-        item = table(state).get(id_of(chunk)) or _create(state, kind, id_of(chunk))
-        grown(item).append(chunk.content)
+    def add_content(state: SessionState, chunk: Any) -> Any:
+        item = getattr(state, table).get(chunk.message_id) or _create(state, kind, chunk.message_id)
+        item.content.append(chunk.content)
         return item
 
-    def append_output(state: SessionState, chunk: v2.TerminalOutputChunk) -> Any:
-        item = table(state).get(id_of(chunk)) or _create(state, kind, id_of(chunk))
-        with suppress(ValueError):  # TERM-4: bad base64 is skipped
-            item.output += _decoded(chunk.data)
+    def add_to_field(state: SessionState, chunk: Any) -> Any:
+        item_id, addition, _ = structs.astuple(chunk)
+        item = getattr(state, table).get(item_id) or _create(state, kind, item_id)
+        if kind.item is not Terminal:
+            getattr(item, kind.grows).append(addition)
+        else:
+            with suppress(ValueError):  # TERM-4: bad base64 is skipped
+                item.output += _decoded(addition)
         return item
 
-    return append_output if kind.item is Terminal else append
+    return add_content if kind.role else add_to_field  # messages are the hot path
 
 
 def _decoded(data: str) -> bytes:
@@ -161,13 +164,13 @@ def _patch(state: SessionState, target: Any, update: Any, names: Any, blank: Any
             # ENT-4. A new dict, because copies of the state share the old one.
             merged = {} if value is None else old | value
             value = {key: item for key, item in merged.items() if item is not None}
-        elif isinstance(default, bytearray):
+        elif type(default) in (Content, list):
+            value = type(default)(value or ())  # a copy: chunks will append to it
+        elif type(default) is bytearray:
             try:
                 value = bytearray(_decoded(value.data) if value else b"")
             except ValueError:
                 continue
-        elif isinstance(default, Content | list):
-            value = type(default)(value or ())  # a copy: chunks will append to it
         elif value is None:
             value = default
         if old and name not in _WORDLESS and old != value:

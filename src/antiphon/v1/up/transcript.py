@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final, get_args
 
@@ -10,6 +9,7 @@ from msgspec import UNSET
 
 from antiphon.protocol import v1, v2
 from antiphon.session import Item
+from antiphon.session.ids import new_id
 from antiphon.v1 import config
 from antiphon.v1.convert import block_up, path_up, recast, time_up
 from antiphon.v1.up.settings import Settings
@@ -34,10 +34,6 @@ _NOT_HISTORY: Final = (
     v1.Notice,
 )
 _V2_TAGS: Final = {u.__struct_config__.tag for u in get_args(get_args(v2.SessionUpdate)[0])}
-
-
-def new_message_id() -> str:
-    return f"msg_{os.urandom(12).hex()}"
 
 
 class Transcript:
@@ -97,7 +93,7 @@ class Transcript:
         messages, message_id = getattr(self.state, table), chunk.message_id
         if not message_id:
             continues = self._open and messages.get(self._open.id) is self._open
-            message_id = self._open.id if continues else new_message_id()
+            message_id = self._open.id if continues else new_id()
         if message_id not in messages and getattr(block, "text", None) == "":
             return  # some agents hang metadata on empty text, which is no message
         self._open = self.show(shape(message_id, block, chunk.meta))

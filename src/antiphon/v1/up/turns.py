@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from antiphon.protocol import v1, v2
@@ -11,9 +12,9 @@ from antiphon.protocol.call import Call
 from antiphon.protocol.errors import REQUEST_CANCELLED, ConnectionClosed, RequestError
 from antiphon.session import Terminal
 from antiphon.session.held import HeldPrompts
+from antiphon.session.ids import new_id
 from antiphon.session.settle import failure, settle
 from antiphon.v1.convert import blocks_down
-from antiphon.v1.up.transcript import new_message_id
 
 if TYPE_CHECKING:
     from antiphon.v1.up.session import Session
@@ -25,6 +26,7 @@ class Turn:
     prompt: list[v2.ContentBlock]
     first_item: int
     cancelled: bool = False
+    overdue: bool = False  # cancelled long ago, and still not ended
 
 
 class Turns:
@@ -49,8 +51,10 @@ class Turns:
 
     def cancel(self, meta: Any) -> None:
         self._held.reject_all()
-        if self.current:
-            self.current.cancelled = True
+        if turn := self.current:
+            if not turn.cancelled:
+                self._session.link.after_cancel_timeout(partial(self._stop_waiting_for, turn))
+            turn.cancelled = True
             notification = v1.CancelSessionNotification(self._session.id, meta)
             self._agent.notify(v1.SESSION_CANCEL.name, notification)
             if workspace := self._session.link.workspace:
@@ -96,7 +100,13 @@ class Turns:
         if is_first:
             self._held.hold(shared)
 
+    def _stop_waiting_for(self, turn: Turn) -> None:
+        turn.overdue = True
+        self._start_next()
+
     def _start_next(self) -> None:
+        if self._held and self.current and self.current.overdue:
+            self.abandon(agent_stopped=True)
         while self._held and not self.current:
             self._start(self._held.take())
 
@@ -104,7 +114,7 @@ class Turns:
         def ended(outcome: Any) -> None:
             if turn is self.current:
                 self._ended(turn, outcome)
-            else:  # it could not be sent, so it was never inserted (PROMPT-3)
+            elif not call.finished:  # it could not be sent, so it was not inserted (PROMPT-3)
                 call.finish(outcome)
 
         request: v2.PromptRequest = call.params
@@ -115,7 +125,7 @@ class Turns:
         if turn.call.finished:
             return
         # v1 gives no sign of insertion, so whatever goes wrong from here on is a stop reason.
-        self.current, message_id = turn, new_message_id()
+        self.current, message_id = turn, new_id()
         if request.idempotency_key:
             self._message_of_key[request.idempotency_key] = message_id
         root.show(v2.UserMessage(message_id, request.prompt))
