@@ -105,7 +105,8 @@ class UpWire(Wire):
 
     def __init__(self, workspace=None):
         super().__init__()
-        translator = up.Up(self.agent.peer, self.client.peer, workspace)
+        self.timeouts = []
+        translator = up.Up(self.agent.peer, self.client.peer, workspace, self.timeouts.append)
         self.agent.peer.speak(up.CLIENT_METHODS, v1.AGENT_METHODS)
         self.agent.peer.start(translator.agent_side)
         _serve(self.client.peer, translator, v2)

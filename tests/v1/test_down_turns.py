@@ -179,6 +179,15 @@ async def test_a_request_about_no_call_gets_one_which_is_then_finished(down):
     assert wire.agent.outcome(unanswerable) == {"outcome": {"outcome": "cancelled"}}
 
 
+async def test_a_withdrawn_request_is_tidied_up_at_once_and_not_again(down):
+    wire = down()
+    wire.agent.notify("$/cancel_request", requestId=ask(wire.agent))
+    assert [update["status"] for update in wire.client.updates()] == ["pending", "failed"]
+
+    wire.client.answer("session/request_permission", **YES)
+    assert (len(wire.client.asked("$/cancel_request")), wire.client.updates()) == (1, [])
+
+
 async def test_a_hidden_childs_questions_are_asked_in_its_root(down):
     wire = down({"elicitation": {"form": {}}})
     wire.agent.update("subagent_update", sessionId="child", title="Helper")

@@ -148,6 +148,14 @@ async def test_a_failed_load_sends_nothing_and_leaves_no_session(up):
     assert wire.client.outcome(wire.client.request("session/list")) == {"sessions": []}
 
 
+async def test_an_open_session_outlives_a_resume_that_the_agent_refuses(up):
+    wire = up(**ALL)
+    wire.client.request("session/resume", sessionId=SESSION, cwd="/elsewhere")
+    wire.agent.answer("session/resume", error={"code": -32602, "message": "Wrong folder"})
+
+    assert "messageId" in wire.client.outcome(wire.client.prompt())
+
+
 @pytest.mark.rule("RES-2")
 @pytest.mark.parametrize(
     ("capabilities", "method"), [(ALL, "session/resume"), ({"loadSession": True}, "session/load")]

@@ -109,6 +109,20 @@ async def test_a_cancelled_turn_ends_as_cancelled_however_the_agent_ends_it(up, 
     assert len(wire.agent.asked("session/prompt")) == 1
 
 
+async def test_a_turn_that_ignores_its_cancel_holds_prompts_only_until_the_timeout(up):
+    wire = up()
+    wire.client.prompt()
+    wire.client.notify("session/cancel", sessionId=SESSION)
+    held = wire.client.prompt()
+    assert wire.client.outcome(held) is None
+
+    wire.timeouts.pop()()
+    stuck, _ = wire.agent.asked("session/prompt")
+    wire.agent.write(id=stuck["id"], result={"stopReason": "refusal"})
+    wire.agent.answer("session/prompt", stopReason="end_turn")
+    assert [reason for _, reason in states(wire.client)] == [None, "cancelled", None, "end_turn"]
+
+
 async def test_withdrawing_an_inserted_prompt_or_cancelling_nothing_does_not_reach_the_agent(up):
     wire = up()
     wire.client.notify("session/cancel", sessionId=SESSION)

@@ -97,6 +97,7 @@ class Connection:
             offer_v2=self._offer_v2,
             limits=self.limits,
             serving=self._serving,
+            cancel_timeout=self.cancel_timeout,
         )
         self._link: Link = await open_link(self._target, dial, self._inbox)
         self._link.peer.ended.add_done_callback(self._link_ended)

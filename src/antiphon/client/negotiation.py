@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
 from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 from antiphon.protocol import v2
@@ -62,6 +63,7 @@ async def negotiate(
     offer_v2: bool,
     limits: Limits,
     serving: Serving = _NOTHING,
+    cancel_timeout: float = 10.0,
 ) -> Link:
     """Return a link on which `client` gets what the agent sends, as v2."""
     refusal: Exception | None = None
@@ -73,7 +75,8 @@ async def negotiate(
             peer.start(client)
             resources.push_async_callback(peer.close)
             try:
-                return await _Handshake(peer, client, request, serving, resources).offer(version)
+                handshake = _Handshake(peer, client, request, serving, cancel_timeout, resources)
+                return await handshake.offer(version)
             except (RequestError, ConnectionClosed) as error:
                 if isinstance(error, ConnectionClosed) and not getattr(transport, "local", False):
                     raise  # the network's doing, and no reason to settle for v1
@@ -89,6 +92,7 @@ class _Handshake(NamedTuple):
     client: Endpoint
     request: v2.InitializeRequest
     serving: Serving
+    cancel_timeout: float
     resources: AsyncExitStack
 
     async def offer(self, version: int) -> Link:
@@ -123,7 +127,8 @@ class _Handshake(NamedTuple):
         if any(self.serving) or getattr(peer.transport, "local", False):
             workspace = LocalWorkspace(self.serving)
             self.resources.push_async_callback(workspace.close)
-        translator = up.Up(peer, self.client, workspace)
+        later = partial(asyncio.get_running_loop().call_later, self.cancel_timeout)
+        translator = up.Up(peer, self.client, workspace, later)
         response = translator.accept(self.request, answer)
         peer.speak(up.CLIENT_METHODS, v1.AGENT_METHODS)
         peer.handler = translator.agent_side

@@ -29,22 +29,31 @@ def ask_permission(view: View, call: Call) -> None:
     if notes := _notes(request):
         shown.content = [*notes, *(shown.content or ())]
 
-    def answered(answer: Any) -> None:
-        if not isinstance(answer, Exception):
-            answer = recast(v2.PermissionResponse, answer)
+    def take_back(answer: Any) -> None:
+        """The client took the request for an update of the call."""
         if not named:
             chosen = getattr(getattr(answer, "outcome", None), "option_id", None)
             allowed = any(o.option_id == chosen and o.kind.startswith("allow") for o in options)
             view.show(v2.ToolCallUpdate(tool_call.id, status="completed" if allowed else "failed"))
         elif notes or retitled:
-            # The client took the request for an update of the call.
             now = view.tools.whole(tool_call)
             content = (now.content or []) if notes else UNSET
             view.send(v1.ToolCallUpdate(now.tool_call_id, title=now.title, content=content))
-        call.finish(answer)
+
+    def answered(answer: Any) -> None:
+        if not call.withdrawn:
+            take_back(answer)
+        failed = isinstance(answer, Exception)
+        call.finish(answer if failed else recast(v2.PermissionResponse, answer))
+
+    def withdrawn() -> None:
+        take_back(None)  # now, since the answer may come only after the turn has ended
+        onward.withdraw()
 
     params = v1.PermissionRequest(view.shown_as, shown, options, request.meta)
-    view.editor.endpoint.request(call.relayed(call.method, params, answered))
+    onward = Call(call.method, params, answered)
+    call.on_withdraw = withdrawn
+    view.editor.endpoint.request(onward)
 
 
 def _named_call(view: View, subject: object) -> ToolCall | None:

@@ -33,12 +33,17 @@ class Up:
     """Takes a v2 client's messages, and keeps v2's rules on the v1 `agent`'s behalf.
 
     The agent's messages go to `agent_side`, read by this package's `CLIENT_METHODS`.
+    `after_cancel_timeout` calls a function once the agent has had its time to obey a cancel.
     """
 
     def __init__(
-        self, agent: Endpoint, client: Endpoint, workspace: Workspace | None = None
+        self,
+        agent: Endpoint,
+        client: Endpoint,
+        workspace: Workspace | None,
+        after_cancel_timeout: Callable[[Callable[[], object]], object],
     ) -> None:
-        self._link = Link(agent, client, workspace)
+        self._link = Link(agent, client, workspace, after_cancel_timeout)
         self._agent = agent
         self._reply: v2.InitializeResponse | None = None
         self._sessions: dict[str, Session] = {}

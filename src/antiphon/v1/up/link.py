@@ -42,5 +42,6 @@ class Link:
     agent: Endpoint
     client: Endpoint
     workspace: Workspace | None
+    after_cancel_timeout: Callable[[Callable[[], object]], object]
     capabilities: v1.AgentCapabilities = field(default_factory=v1.AgentCapabilities)
     transcripts: dict[str, Transcript] = field(default_factory=dict)  # children's too

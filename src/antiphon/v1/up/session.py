@@ -87,6 +87,8 @@ class Session:
             if isinstance(outcome, Exception):
                 if loaded:
                     self._reset_record()
+                self.active = was_active and not loaded
+                self._set_up(earlier)
                 call.finish(outcome)
             else:
                 self.live = True
@@ -98,6 +100,7 @@ class Session:
             self._notices.clear()
             self._carry_on()
 
+        was_active, earlier = self.active, self._setup
         self._mute()
         self._set_up(request)
         self.waiting = []
@@ -145,14 +148,14 @@ class Session:
             return None
         if load and request.replay_from and not self._record_is_whole:
             return load
-        if self.live and _surroundings(request) == self._surroundings:
+        if self.live and _surroundings(request) == _surroundings(self._setup):
             return None
         return v1.SESSION_RESUME if resume else load
 
     def _set_up(self, setup: Setup) -> None:
         self.cwd = setup.cwd
         self.roots = [setup.cwd, *(setup.additional_directories or ())]
-        self._surroundings = _surroundings(setup)
+        self._setup = setup
 
     def _mute(self) -> None:
         self.active = False
