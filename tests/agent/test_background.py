@@ -59,7 +59,7 @@ async def test_a_job_survives_a_cancel_but_not_its_own(agent, tmp_path):
         await jobs[0]
 
 
-async def test_a_job_gives_its_result_or_its_error(agent, tmp_path):
+async def test_a_job_gives_its_result_or_its_error(agent, connect, tmp_path):
     async def fail(tool):
         raise LookupError
 
@@ -69,7 +69,7 @@ async def test_a_job_gives_its_result_or_its_error(agent, tmp_path):
             await turn.background("Fail", fail)
         await turn.say(await turn.background("Work", lambda tool: asyncio.sleep(0, "result")))
 
-    async with antiphon.connect(agent) as client:
+    async with connect(agent) as client:
         result = await (await client.new_session(tmp_path)).prompt("go")
     assert [call.status for call in result.items[:2]] == ["failed", "completed"]
     assert result.text == "result"
@@ -144,8 +144,8 @@ async def test_cancel_stops_awaited_children_and_close_stops_all(delegating, tmp
 
 @pytest.mark.rule("SUB-5", "SUB-6")
 @pytest.mark.breaks("SUB-5")
-async def test_a_child_can_only_be_cancelled(delegating, tmp_path):
-    async with antiphon.connect(delegating) as client:
+async def test_a_child_can_only_be_cancelled(delegating, connect, tmp_path):
+    async with connect(delegating) as client:
         session = await client.new_session(tmp_path)
         prompt = session.prompt("go")
         await first(prompt, v2.SubagentUpdate, title="Awaited")
