@@ -128,6 +128,7 @@ class Activity(Scope):
 
     def discard(self) -> None:
         self.lane.worker.activities.discard(self)
+        self.open_stream = None
         self.done.set()
 
     def _abandon(self) -> None:

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 
 from msgspec import UNSET, UnsetType, structs
 
@@ -26,6 +27,7 @@ _COMPACT_AFTER = 1.0  # of quiet, so that compaction stays out of the way of a t
 _RETRY_AFTER = 1.0  # a store that failed
 _STALE_BYTES = 16 * MIB  # how much log may pile up during work that replaces its own output
 _TITLE_LENGTH = 80
+_ERASED = attrgetter("erased")
 
 
 class Journal:
@@ -109,7 +111,7 @@ class Journal:
             self.data = self._unsaved.data = entry.data
 
     def _has_erased(self) -> bool:
-        return any(self.tree.states[session_id].erased for session_id in self._changed)
+        return any(map(_ERASED, self.tree.states.values()))
 
     async def _append(self, entry: Entry) -> None:
         pending, self._pending = self._pending, []
@@ -134,16 +136,15 @@ class Journal:
     def _current_record(self, committing: Sequence[v2.SessionNotification]) -> SessionRecord:
         """The record as the list should show it: last used at its last prompt, and with a title."""
         record, root = self.record, self.tree.root
-        title, first = root.title, next(iter(root.user_messages.values()), None)
-        for update in (n.update for n in committing if n.session_id == record.id):
+        title = root.info.title
+        for notification in committing:
+            update = notification.update
             if type(update) is v2.UserMessage:
                 record = structs.replace(record, updated_at=time.time())
-            elif type(update) is v2.SessionInfoUpdate and update.title is not UNSET:
-                title = update.title
-        if title is None and first:
-            # The opening words stand in for a title, and go when they are redacted.
-            opening = first.text.lstrip()[:_TITLE_LENGTH] if root.erased or not record.title else ""
-            title = opening.partition("\n")[0] or (None if root.erased else record.title)
+            elif type(update) is v2.SessionInfoUpdate and notification.session_id == record.id:
+                title = title if update.title is UNSET else update.title
+        if title is None:
+            title = record.title if record.title and not root.erased else _opening_words(root)
         return record if title == record.title else structs.replace(record, title=title)
 
     async def _compact(self) -> None:
@@ -154,8 +155,8 @@ class Journal:
         changed, unsaved = self._changed, self._unsaved
         self.record, self._changed, self._last_changed, self._unsaved = record, {}, None, Entry()
         self._log_bytes = 0
-        for session_id in changed:
-            self.tree.states[session_id].erased = False
+        for state in self.tree.states.values():
+            state.erased = False
         try:
             await self._append(Entry())
             await self._store.compact(self.claim, parts, wipe=wipe)
@@ -216,3 +217,9 @@ class Journal:
 
 def _entry(session_id: str, updates: Iterable[v2.SessionUpdate]) -> Entry:
     return Entry([v2.SessionNotification(session_id, update) for update in updates])
+
+
+def _opening_words(state: SessionState) -> str | None:
+    """What stands in for a title. It goes when the first prompt is redacted."""
+    first = next(iter(state.user_messages.values()), None)
+    return (first and first.text.lstrip()[:_TITLE_LENGTH].partition("\n")[0]) or None

@@ -31,8 +31,9 @@ class Call:
         """Give the caller the outcome, unless it already has one."""
         if not self.finished:
             self.finished = True
-            self.on_withdraw = None
-            self._on_finish(outcome)
+            on_finish, self.on_withdraw = self._on_finish, None
+            del self._on_finish  # it usually leads back to this call, and cycles cost collections
+            on_finish(outcome)
 
     def withdraw(self) -> None:
         """Ask the callee to stop. It still finishes the call, in whatever way (CANCEL-1)."""

@@ -24,10 +24,9 @@ class Ending(NamedTuple):
 class OpenPrompt:
     """A prompt that was sent and whose work has not ended."""
 
-    __slots__ = ("alone", "known_items", "message_id", "on_end", "spared")
+    __slots__ = ("alone", "known_items", "message_id", "spared")
 
-    def __init__(self, on_end: Callable[[Ending], object], known_items: int, alone: bool) -> None:
-        self.on_end = on_end
+    def __init__(self, known_items: int, alone: bool) -> None:
         self.known_items = known_items
         self.alone = alone
         self.message_id: str | None = None
@@ -41,16 +40,16 @@ class Endings:
         self.state = state
         self._active = state.busy
         self._cancelling = False
-        self._open: list[OpenPrompt] = []
+        self._open: dict[OpenPrompt, Callable[[Ending], object]] = {}
         self._echoed: set[str] = set()  # messages whose work goes on
         self._ended: dict[str, Ending] = {}
 
     def open(self, on_end: Callable[[Ending], object]) -> OpenPrompt:
         """Start to watch for a prompt that is being sent now."""
         alone = not self._active and not self._open
-        prompt = OpenPrompt(on_end, len(self.state.timeline), alone)
+        prompt = OpenPrompt(len(self.state.timeline), alone)
         prompt.spared = self._cancelling
-        self._open.append(prompt)
+        self._open[prompt] = on_end
         return prompt
 
     def cancel_sent(self) -> None:
@@ -80,8 +79,7 @@ class Endings:
 
     def forget(self, prompt: OpenPrompt) -> None:
         """Stop watching, because the prompt failed or nobody waits for it any more."""
-        if prompt in self._open:
-            self._open.remove(prompt)
+        self._open.pop(prompt, None)
         if not self._open:
             self._cancelling &= self._active
             self._echoed.clear()
@@ -104,7 +102,7 @@ class Endings:
         self._ended |= dict.fromkeys(self._echoed, ending)
         self._echoed.clear()
         self._cancelling = False
-        for prompt in self._open.copy():
+        for prompt in list(self._open):
             if prompt.message_id in self._ended:
                 self._end(prompt, ending)
             prompt.spared = False
@@ -113,6 +111,6 @@ class Endings:
         if prompt.spared and ending.status.stop_reason == "cancelled" and prompt.message_id:
             self._ended.pop(prompt.message_id, None)
             self._echoed.add(prompt.message_id)
-        elif prompt in self._open:
+        elif on_end := self._open.get(prompt):
             self.forget(prompt)
-            prompt.on_end(ending)
+            on_end(ending)

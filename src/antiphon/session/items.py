@@ -13,7 +13,7 @@ from antiphon.session.content import Content
 FINAL_STATUSES: Final = ("completed", "failed", "cancelled")
 
 
-class Item(Struct, repr_omit_defaults=True):
+class Item(Struct, repr_omit_defaults=True, gc=False):
     """Anything on the timeline. `index` is its place there, which never changes (ENT-2)."""
 
     id: str
