@@ -36,7 +36,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         run = Run(Path(folder))
         if options.quick:
-            run = replace(run, shrink=20, repetitions=1, warm_up_seconds=0, sample_seconds=0.05)
+            run = replace(run, shrink=20, repetitions=1, sample_seconds=0.05)
         results = asyncio.run(measure_rows(rows, run))
     print(tables(rows, results))
     if options.quick:

@@ -25,7 +25,7 @@ async def _store_with(sessions: int, run: Run) -> AsyncIterator[Store]:
         for number in range(sessions // run.shrink if is_new else 0):
             claim = await store.create(SessionRecord(str(number), f"/project/{number % 5}", number))
             await store.append(claim, _entry(claim.session_id))
-            await store.release(claim)
+        await store.close()  # gives up all those claims at once
         yield store
     finally:
         await store.close()
@@ -67,12 +67,12 @@ def appending(sessions: int) -> Probe:
 
 
 def diffing(lines: int) -> Probe:
-    """The milliseconds to build the patch for a file in which one line in 100 was changed."""
+    """The milliseconds to build the patch for a file with ten changes spread through it."""
 
     @asynccontextmanager
     async def start(run: Run) -> AsyncIterator[Sampler]:
         size = lines // run.shrink
-        old, new = source_file(size), source_file(size, edit_every=100)
+        old, new = source_file(size), source_file(size, edit_every=size // 10)
 
         async def work() -> None:
             if not text_diff(Path("large.py").absolute(), old, new).patch:

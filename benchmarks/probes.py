@@ -28,14 +28,14 @@ class Run:
     scratch: Path
     shrink: int = 1  # divides every count
     repetitions: int = 5
-    warm_up_seconds: float = 1.0  # of samples that are thrown away; Node's compiler needs them
-    sample_seconds: float = 0.4  # a sample repeats its work for at least this long
+    sample_seconds: float = 0.3  # a sample repeats its work for at least this long
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
     label: str
     start: Callable[[Run], AbstractAsyncContextManager[Sampler]]
+    warm_up_seconds: float = 0  # of samples to throw away, past the first
 
 
 class Pair:
@@ -129,7 +129,7 @@ def rate(side: Side, workload: Workload, what: str, unit: int = 1) -> Probe:
 
             yield sample
 
-    return Probe(side.label, start)
+    return Probe(side.label, start, side.warm_up_seconds)
 
 
 def duration(label: str, side: Side, workload: Workload, order: str) -> Probe:
@@ -153,9 +153,9 @@ def memory(side: Side, role: str, workload: Workload = ONE_TURN) -> Probe:
     @asynccontextmanager
     async def start(run: Run) -> AsyncIterator[Sampler]:
         async with paired(side, workload, run) as pair:
+            await pair.seconds()
 
             async def sample() -> float:
-                await pair.seconds()
                 return pair.resident_mib(role)
 
             yield sample

@@ -11,8 +11,11 @@ from dataclasses import dataclass, field
 
 from benchmarks.probes import Probe, Run, Sampler
 
-PATIENCE = 6.0
+PATIENCE = 4.0
 """The seconds of measuring after which a probe is asked for no more samples."""
+
+SELF_WARMING = 2.0
+"""The seconds from which a first sample counts, unless its probe asks for a warm-up."""
 
 
 @dataclass
@@ -58,10 +61,10 @@ async def measure(heat: Sequence[Probe], run: Run) -> dict[Probe, Result]:
 
         await asyncio.gather(*map(start, heat))
         for probe, result in results.items():
-            while not result.failed and result.seconds <= run.warm_up_seconds:
+            while not result.failed and result.seconds <= probe.warm_up_seconds / run.shrink:
                 await sample(probe)
-            if result.seconds <= PATIENCE:
-                result.samples.clear()
+            if probe.warm_up_seconds or result.seconds < SELF_WARMING:
+                result.samples, result.seconds = [], 0
         for _ in range(run.repetitions):
             for probe, result in results.items():
                 if not result.failed and result.seconds <= PATIENCE:

@@ -27,6 +27,7 @@ class Side:
     version: int = 2
     env: Mapping[str, str] = field(default_factory=dict)  # `{scratch}` is an empty folder
     scheme: str = ""  # "ws" or "http" if the agent is a server that first prints its URL
+    warm_up_seconds: float = 0
 
     def using(self, label: str, **env: str) -> Side:
         return replace(self, label=label, env={**self.env, **env})
@@ -48,7 +49,8 @@ def typescript_sdk(version: int) -> Side:
         ["node", str(ROOT / f"benchmarks/typescript_sdk/{program}.mjs"), str(version)]
         for program in ("client", "agent")
     )
-    return Side(f"TypeScript v{version}", client, agent, version)
+    # Node takes thousands of turns to compile the SDK's hot paths.
+    return Side(f"TypeScript v{version}", client, agent, version, warm_up_seconds=3)
 
 
 def python_sdk(version: int) -> Side:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 import antiphon
+from tests.support.puppets.control import PeerError
 from tests.support.puppets.wire import OPTIONS, text
 
 AGENT = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}
@@ -57,6 +58,38 @@ async def test_cancel_ends_the_turn_and_the_prompt_held_behind_it(ends):
 
     assert [(await prompt).stop_reason for prompt in prompts] == ["cancelled"] * 2
     assert len(agent.heard("session/prompt")) == 1
+
+
+async def test_cancel_answers_an_open_permission_request(connect_to_official, tmp_path):
+    asked = asyncio.Event()
+
+    async def never_decide(permission):
+        asked.set()
+        await asyncio.Future()
+
+    async with connect_to_official(AGENT, on_permission=never_decide) as (connection, agent):
+        agent.always("session/new", sessionId="s")
+        prompt = (await connection.new_session(tmp_path)).prompt("Edit")
+        request = await agent.next("session/prompt")
+        params = {"sessionId": "s", "toolCall": {"toolCallId": "t"}, "options": OPTIONS}
+        asking = asyncio.create_task(agent.request("session/request_permission", **params))
+        await asked.wait()
+        prompt.cancel()
+
+        assert await asking == {"outcome": {"outcome": "cancelled"}}
+        request.answer(stopReason="cancelled")
+        assert (await prompt).stop_reason == "cancelled"
+
+
+async def test_files_are_read_within_the_roots(ends, tmp_path):
+    _, _, agent = ends
+    (notes := tmp_path / "notes.txt").write_text("one\ntwo\n")
+    (outside := tmp_path.with_suffix(".txt")).write_text("private")
+
+    answer = await agent.request("fs/read_text_file", sessionId="s", path=str(notes), line=2)
+    assert answer == {"content": "two\n"}
+    with pytest.raises(PeerError):
+        await agent.request("fs/read_text_file", sessionId="s", path=str(outside))
 
 
 async def test_a_mode_is_a_config_option(ends):

@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from tests.support.puppets.control import SDKS, PeerError, official_agent, official_client
+from tests.support.puppets.wire import INFO
 
-INFO = {"name": "puppet", "version": "1"}
+AGENT = {"protocolVersion": 2, "info": INFO, "capabilities": {"session": {}}}
 
 
 @pytest.mark.parametrize("scheme", ["ws", "http"])
@@ -17,7 +18,7 @@ async def test_an_sdk_converses_with_itself_on_the_network(sdk, scheme):
         official_client(sdk, 2, [url], ANTIPHON_TOKEN="secret") as client,
     ):
         answer = asyncio.create_task(client.request("initialize", protocolVersion=2, info=INFO))
-        (await agent.next("initialize")).answer(protocolVersion=2, info=INFO)
+        (await agent.next("initialize")).answer(**AGENT)
         assert (await answer)["info"] == INFO
 
         answer = asyncio.create_task(client.request("session/new", cwd="/project"))
