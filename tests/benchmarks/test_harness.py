@@ -34,9 +34,7 @@ async def test_rivals_take_turns_and_the_warm_up_is_dropped(tmp_path):
     first, second = scripted(1, 3, 5, log=log), scripted(2, 4, 6, log=log)
     broken = scripted(1, "not a number")
 
-    results = await measure(
-        [first, broken, second], Run(tmp_path, repetitions=2, warm_up_seconds=0)
-    )
+    results = await measure([first, broken, second], Run(tmp_path, repetitions=2))
 
     assert log == [1, 2, 3, 4, 5, 6]
     assert (results[first].samples, results[second].samples) == ([3, 5], [4, 6])
