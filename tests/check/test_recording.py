@@ -63,7 +63,7 @@ def test_a_file_reads_the_same_however_it_was_saved(save, data, line):
 @pytest.mark.parametrize("end", [b"", b"\n\n"])
 def test_a_cut_off_last_line_is_named(save, end):
     report = check_recording(save(CLEAN[: CLEAN.index("語".encode()) + 1] + end))
-    assert report.notes == ["Line 11, the last, is cut off and was left out."]
+    assert report.notes == ["Line 11, the last, is cut off or damaged: left out."]
     assert report.statuses()["STATE-4"] == "passed"
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 import pytest
+from msgspec import UNSET
 
 import antiphon
 from antiphon.protocol import v2
@@ -30,6 +31,21 @@ async def test_the_response_may_come_anywhere(position):
     async with antiphon.connect(Scripted(script)) as client:
         result = await (await client.new_session()).prompt("go")
     assert (result.message_id, result.text, result.stop_reason) == ("mine", "answer", "end_turn")
+
+
+@pytest.mark.rule("BG-6")
+async def test_a_call_that_outlives_its_turn_is_not_given_up():
+    async def script(agent):
+        await agent.open()
+        await agent.accept()
+        agent.update("tool_call_update", toolCallId="t", status="in_progress")
+        agent.end()
+
+    async with antiphon.connect(Scripted(script)) as client:
+        session = await client.new_session()
+        await session.prompt("go")
+        assert session.state.status.background is UNSET
+        assert session.state.tool_calls["t"].status == "in_progress"
 
 
 @pytest.mark.rule("SESS-3", "SESS-5", "STATE-8", "STATE-7", "STATE-4")

@@ -47,6 +47,7 @@ def test_every_type_is_written_as_it_was_read(name, data):
         for part in ("params", "result")[: 1 + bool(METHODS[name].result)]
     ],
 )
+@pytest.mark.rule("SHAPE-1")
 @seeded(15)
 @given(st.data())
 def test_what_we_write_is_valid_under_the_official_schema(method, part, data):

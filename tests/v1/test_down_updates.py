@@ -86,6 +86,7 @@ async def test_diffs_are_hunks_and_what_has_none_is_described(down):
     assert moved == output("Moved `/from` to `/to`")
 
 
+@pytest.mark.rule("V1-2")
 async def test_a_terminal_is_text_without_escapes_that_grows_while_it_runs(down):
     wire = down()
     wire.agent.update("tool_call_update", toolCallId="t", content=[TERMINAL])

@@ -96,7 +96,7 @@ class _V1:
     """Plays both ends to the v1 translator's sessions, each of which keeps a record."""
 
     def __init__(self) -> None:
-        self._link = Link(self, self, None)
+        self._link = Link(self, self, None, lambda give_up: None)
         self._agent_side = AgentSide(self._link)
         self._sessions: dict[str, Session] = {}
 

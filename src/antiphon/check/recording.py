@@ -66,7 +66,7 @@ class Recording:
                 except ValueError as error:
                     if is_empty or not all(rest.isspace() for rest in lines):
                         raise self._damaged(number, f"not JSON in UTF-8 ({error})") from None
-                    self.notes.append(f"Line {number}, the last, is cut off and was left out.")
+                    self.notes.append(f"Line {number}, the last, is cut off or damaged: left out.")
                     return
                 is_empty = False
                 yield self._entry(number, fields)

@@ -246,9 +246,10 @@ async def housekeeping(stage: Stage) -> None:
     if probe.offers("session.title"):
         await chat.request("session/set_title", title="A check by Antiphon")
     if probe.offers("session.list"):
-        await probe.request("session/list", cwd=str(stage.folder))
-        if page := (await probe.request("session/list", cwd=str(stage.folder.parent))).body:
-            probe.judge(live.FILTERS, not page["sessions"], "sessions of another folder")
+        here = await probe.result("session/list", cwd=str(stage.folder))
+        above = await probe.result("session/list", cwd=str(stage.folder.parent))
+        if here["sessions"]:
+            probe.judge(live.FILTERS, not above["sessions"], "sessions of another folder")
     if probe.offers("session.delete"):
         for session_id in stage.session_ids:
             await probe.request("session/delete", sessionId=session_id)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import Any, Final, get_args
 
 import msgspec
@@ -79,19 +80,25 @@ def _is_unstable(value: Any, path: tuple[str | int, ...]) -> bool:
     return False
 
 
+@cache
+def _field_names(model: type[Model]) -> dict[str, str]:
+    return dict(zip(model.__struct_encode_fields__, model.__struct_fields__, strict=True))
+
+
 def _walk(talk: Conversation, typed: Any, value: Any, private: list[str]) -> None:
     """Judge each path, which v1's schema leaves to prose, and gather the unknown fields."""
     if isinstance(typed, list):
         for item, plain in zip(typed, value, strict=True):
             _walk(talk, item, plain, private)
     elif isinstance(typed, Model) and not getattr(typed, "extra", None):
-        names = dict(zip(typed.__struct_encode_fields__, typed.__struct_fields__, strict=True))
+        names = _field_names(type(typed))
         for key, plain in value.items():
             name = names.get(key)
             if name in _PATHS and plain:
                 for path in plain if isinstance(plain, list) else [plain]:
                     talk.judge(ABSOLUTE, is_absolute(path), f"{key}: {path!r}")
             elif name:
-                _walk(talk, getattr(typed, name), plain, private)
+                if type(plain) in (dict, list):
+                    _walk(talk, getattr(typed, name), plain, private)
             elif key not in _TOLERATED and key not in (typed.__struct_config__.tag_field, "type"):
                 private.append(key)

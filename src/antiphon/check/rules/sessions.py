@@ -13,7 +13,7 @@ UNIQUE_ID = Check("SESS-2", "agent", "a new session has an id of its own", v1=MU
 RESPONSE_FIRST = Check(
     "SESS-5", "agent", "requests, options and commands follow the session/new response", v2=SHOULD
 )
-KNOWN = Check("SUB-2", "agent", "a session is set up or announced before it is used", v1=MUST)
+KNOWN = Check("SESS-1", "agent", "a session is set up or announced before it is used", v1=MUST)
 ONE_PARENT = Check("SUB-2", "agent", "a child keeps its parent and is not its ancestor", v1=MUST)
 HANDS_OFF = Check("SUB-5", "client", "a child is only sent cancellations")
 CHILD_REFUSED = Check("SUB-6", "agent", "other requests to a child get -32602", v2=SHOULD)
