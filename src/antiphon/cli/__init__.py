@@ -13,6 +13,6 @@ def main() -> None:
 
         agent.run()
     else:
-        from antiphon.cli.app import app
+        from antiphon.cli.app import dispatch
 
-        app(prog_name="antiphon", windows_expand_args=False)
+        dispatch()

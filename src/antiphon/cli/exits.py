@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, Final, NoReturn
 
 SUCCESS: Final = 0
@@ -16,23 +17,31 @@ def execute(work: Coroutine[Any, Any, bool | None]) -> NoReturn:
     """Exit with failure if `work` returns False, or raises an error that a user can act on."""
     import asyncio
 
-    from antiphon.protocol.errors import AntiphonError, InvalidValue
-
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="replace")  # an agent's text need not fit the user's encoding
-    try:
-        succeeded = asyncio.run(_cancelled_on_sigterm(work))
+    with reported():
+        try:
+            succeeded = asyncio.run(_cancelled_on_sigterm(work))
+        except asyncio.CancelledError:
+            sys.exit(TERMINATED)
         sys.stdout.flush()
+    sys.exit(FAILURE if succeeded is False else SUCCESS)
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn an error that a user can act on into one line and an exit status."""
+    from antiphon.protocol.errors import AntiphonError, InvalidValue
+
+    try:
+        yield
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
-    except asyncio.CancelledError:
-        sys.exit(TERMINATED)
     except BrokenPipeError:  # as under `| head`; Python would complain again as it exits
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(FAILURE)
     except (AntiphonError, OSError) as error:
         fail(error, USAGE if isinstance(error, InvalidValue) else FAILURE)
-    sys.exit(FAILURE if succeeded is False else SUCCESS)
 
 
 async def _cancelled_on_sigterm(work: Coroutine[Any, Any, bool | None]) -> bool | None:

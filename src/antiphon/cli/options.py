@@ -1,9 +1,12 @@
 """Arguments that several commands share."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Final, TypeAlias
 
 import typer
 from typer.core import TyperCommand
+
+from antiphon.cli.exits import reported
 
 _COMMAND: Final = "-- COMMAND..."
 
@@ -17,19 +20,59 @@ V2: TypeAlias = Annotated[
 ]
 
 
+def _names(incomplete: str) -> list[str]:
+    from antiphon.console.names import WELL_KNOWN, named_agents
+
+    names = WELL_KNOWN
+    with suppress(ValueError):  # a mistake in the file is reported when a command runs
+        names = named_agents()
+    return sorted(name for name in names if name.startswith(incomplete))
+
+
+_shared = typer.Typer(add_completion=False, rich_markup_mode=None)
+
+
+@_shared.command()
+def _by_name(
+    agent: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="An agent by its short name, such as gemini. See `antiphon agents`.",
+            autocompletion=_names,
+        ),
+    ] = None,
+) -> None: ...
+
+
+def _bare(piece: str) -> str:
+    return piece[1:-1] if piece.startswith(("{", "[[")) else piece
+
+
 class TakesAgent(TyperCommand):
-    """Gives what follows `--` to the parameter `command`, and never to an earlier one."""
+    """Fills the parameter `command` from `--agent` and from what follows `--`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params[:0] = typer.main.get_command(_shared).params
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         pieces = super().collect_usage_pieces(ctx)
-        return [_COMMAND if _COMMAND in piece else piece.strip("{}") for piece in pieces]
+        return [_COMMAND if _COMMAND in piece else _bare(piece) for piece in pieces]
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if "--" not in args:
-            return super().parse_args(ctx, args)
-        split = args.index("--")
+        split = args.index("--") if "--" in args else len(args)
         rest = super().parse_args(ctx, args[:split])
+        name = ctx.params.pop("agent", None)
+        if ctx.resilient_parsing or (name is None and "--" not in args):
+            return rest
         if stray := ctx.params["command"]:
-            ctx.fail(f"Unexpected {stray[0]!r} before --. Quote an argument that has spaces.")
+            where = " before --" if "--" in args else ""
+            ctx.fail(f"Unexpected {stray[0]!r}{where}. Quote an argument that has spaces.")
         ctx.params["command"] = args[split + 1 :]
+        if name is not None:
+            from antiphon.console.names import prepare
+
+            with reported():
+                ctx.params["command"][:0] = prepare(name)
         return rest

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, Final, TypeAlias
 
 import msgspec
@@ -35,6 +37,19 @@ async def choose(options: list[v2.PermissionOption], read: ReadLine) -> v2.Permi
             return _YES_NO[reply]
 
 
+async def pick(title: str, labels: dict[str, str], otherwise: str, read: ReadLine) -> str:
+    """Return the key of the label that the user picks, or an empty string for none."""
+    numbered = {str(number): key for number, key in enumerate(labels, 1)}
+    _tell(f"\n? {title}")
+    for number, key in numbered.items():
+        _tell(f"  {number}. {labels[key]}")
+    with suppress(EOFError):
+        while reply := await read(f"  A number, or Enter to {otherwise}: "):
+            if reply in numbered:
+                return numbered[reply]
+    return ""
+
+
 async def answer(question: Question, read: ReadLine) -> Answer:
     """Name who asks, and let the user review the answer, decline, or leave by Ctrl-D (ELI-9)."""
     _tell(f"\n? {question.agent.title or question.agent.name} asks: {question.message}")
@@ -48,6 +63,9 @@ async def answer(question: Question, read: ReadLine) -> Answer:
         return values if await _confirm("  Send this?", read, default=True) else False
     except EOFError:
         return None
+    except asyncio.CancelledError:
+        _tell("  No longer asked")
+        raise
 
 
 async def _confirm(prompt: str, read: ReadLine, *, default: bool) -> bool:

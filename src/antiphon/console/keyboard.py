@@ -5,8 +5,16 @@ from __future__ import annotations
 import asyncio
 import os
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
+from antiphon.console.asking import ReadLine
 from antiphon.render.layout import visible
+
+
+@asynccontextmanager
+async def plain_keyboard() -> AsyncIterator[ReadLine]:
+    yield read_line
 
 
 async def read_line(prompt: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 @dataclass
 class Run:
     agent: Any  # whatever `connect` takes
-    prompt: str
+    content: list[str | Path]  # the prompt's text, and the files that go with it
     output: Literal["text", "json", "jsonl"]
     allowed: list[str]
     resume: str | None
@@ -84,7 +85,7 @@ class Run:
 
     async def _converse(self, agent: Connection, session: Session) -> bool:
         self._showing = self.output != "json"
-        prompt = self._sent = session.prompt(self.prompt)
+        prompt = self._sent = session.prompt(*_blocks(self.content, agent))
         interrupt: asyncio.CancelledError | None = None
         in_time = False
         async with self._screen or AsyncExitStack():
@@ -159,6 +160,16 @@ class Run:
         self._showing, self._write_error = False, error
         if self._sent:
             self._sent.cancel()
+
+
+def _blocks(content: list[str | Path], agent: Connection) -> Iterator[str | v2.ContentBlock]:
+    for part in content:
+        if isinstance(part, str):
+            yield part
+        else:
+            from antiphon.console.attachments import attachment
+
+            yield attachment(part, agent.capabilities)
 
 
 def _login_advice(agent: Connection, reason: str) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from antiphon.client.permissions import Decision, Permission, Policy, allow, allow_all
 from antiphon.console.output import remark
@@ -15,15 +16,22 @@ from antiphon.session.catch_up import catch_up_item
 
 if TYPE_CHECKING:
     from antiphon.client.questions import Answer, Question
+    from antiphon.console.asking import ReadLine
     from antiphon.render import Screen
+
+Keyboard: TypeAlias = "Callable[[], AbstractAsyncContextManager[ReadLine]]"
+"""Takes the keyboard for the answers to one question."""
 
 
 class Watcher:
     """Allows the tool kinds in `allowed`, or `all`. Asks about the rest if there is a user."""
 
-    def __init__(self, screen: Screen | None, allowed: list[str]) -> None:
-        self.has_user = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+    def __init__(
+        self, screen: Screen | None, allowed: list[str], keyboard: Keyboard | None = None
+    ) -> None:
+        self.has_user = bool(keyboard or (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()))
         self._screen = screen
+        self._keyboard = keyboard
         self._one_at_a_time = asyncio.Lock()
         kinds: list[Any] = [kind for kind in allowed if kind != "all"]
         try:
@@ -34,29 +42,53 @@ class Watcher:
 
     async def on_permission(self, permission: Permission) -> Decision:
         async with self._one_at_a_time:
-            if self._screen:
-                self._screen.transcript.ask(permission.request)
-            decision: Decision = await settled(self._policy(permission))
-            if self._screen:
-                self._screen.transcript.answer(permission.request, permission.option_for(decision))
+            if not self._screen:
+                return await self._decide(permission)
+            transcript, request = self._screen.transcript, permission.request
+            transcript.ask(request)
+            try:
+                decision = await self._decide(permission)
+            except asyncio.CancelledError:
+                transcript.withdraw(request)
+                raise
+            transcript.answer(request, permission.option_for(decision))
             return decision
 
     async def on_question(self, question: Question) -> Answer:
         from antiphon.console.asking import answer
-        from antiphon.console.keyboard import read_line
 
-        async with self._one_at_a_time:
+        async with self._one_at_a_time, self._attention() as read:
+            return await answer(question, read)
+
+    async def pick(
+        self, title: str, labels: dict[str, str], otherwise: str, keyboard: Keyboard
+    ) -> str:
+        """Let the user choose from a list that they asked for, between the agent's questions."""
+        from antiphon.console.asking import pick
+
+        async with self._one_at_a_time, self._attention(keyboard) as read:
+            return await pick(title, labels, otherwise, read)
+
+    @asynccontextmanager
+    async def _attention(self, keyboard: Keyboard | None = None) -> AsyncIterator[ReadLine]:
+        """Hold the screen still, and read the user's answers."""
+        from antiphon.console.keyboard import plain_keyboard
+
+        async with (keyboard or self._keyboard or plain_keyboard)() as read:
             with self._screen.paused() if self._screen else nullcontext():
-                return await answer(question, read_line)
+                yield read
+
+    async def _decide(self, permission: Permission) -> Decision:
+        decision: Decision = await settled(self._policy(permission))
+        return decision
 
     async def _ask(self, permission: Permission) -> Decision:
         from antiphon.console.asking import choose
-        from antiphon.console.keyboard import read_line
 
-        with self._screen.paused() if self._screen else nullcontext():
+        async with self._attention() as read:
             if not (self._screen and sys.stdout.isatty()):
                 _draw_on_stderr(permission)
-            return await choose(permission.options, read_line)
+            return await choose(permission.options, read)
 
     def _refuse(self, permission: Permission) -> bool:
         if self._screen:

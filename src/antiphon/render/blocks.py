@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, Final
 
 from rich.console import Group, RenderableType
@@ -47,6 +48,15 @@ def text_of(block: v2.ContentBlock) -> str:
         case v2.EmbeddedResource():
             return f"[{block.resource.uri}]"
     return f"[{block.tag}]"
+
+
+def text_of_all(content: Iterable[v2.ContentBlock]) -> str:
+    """Join a message's blocks, with a space to keep a stand-in off the word before it."""
+    parts: list[str] = []
+    for block in content:
+        crowded = parts and type(block) is not v2.TextContent and parts[-1][-1:].strip()
+        parts.append(f" {text_of(block)}" if crowded else text_of(block))
+    return "".join(parts)
 
 
 def with_status(status: str, body: RenderableType) -> RenderableType:
@@ -118,6 +128,11 @@ def permission(request: v2.PermissionRequest, call: ToolCall | None) -> Renderab
     elif call and call.raw_input and not any(isinstance(c, v2.Diff) for c in call.content):
         rows.append(line((_json(call.raw_input, MAX_INPUT_SIZE), "dim")))
     return Margin("? ", Group(*rows), "bold yellow")
+
+
+def verdict(option: v2.PermissionOption | None) -> RenderableType:
+    allowed = option is not None and option.kind in ("allow_once", "allow_always")
+    return line((option.name if option else "Refused", "green" if allowed else "red"))
 
 
 def notice(update: v2.Notice) -> RenderableType:

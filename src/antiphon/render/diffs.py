@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import PurePath
-from typing import Final, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple
 
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.text import Text
 
 from antiphon.protocol import v2
-from antiphon.render.layout import Margin, line, shortened
+from antiphon.render.layout import Margin, line, shortened, visible
 from antiphon.session.patch import Hunk, parse_patch
+
+if TYPE_CHECKING:
+    from rich.syntax import Syntax
 
 MAX_LINES: Final = 400  # of one file
 MAX_LINE_SIZE: Final = 2_000  # a minified file is one line
+MAX_COLOURED: Final = 20_000  # characters of one file's diff, since lexers are slow
 
 _VERBS: Final = {
     v2.FileAdded: ("added", "green"),
@@ -24,6 +30,14 @@ _VERBS: Final = {
     v2.FileCopied: ("copied", "blue"),
 }
 _STYLES: Final = {"+": "green", "-": "red", " ": "dim"}
+_LANGUAGES: Final = {
+    "h": "c",
+    "cc": "cpp",
+    "hpp": "cpp",
+    "kt": "kotlin",
+    "mjs": "js",
+    "yml": "yaml",
+}
 
 
 class FileChange(NamedTuple):
@@ -68,10 +82,7 @@ def draw_diff(diff: v2.Diff, cwd: str | None = None) -> RenderableType:
     rows: list[RenderableType] = []
     for file in file_changes(diff, cwd):
         rows.append(line(file.verb, " ", (file.name, "bold"), (file.kind, "dim"), *file.counts))
-        body = _rows(file.hunks)
-        rows += islice(body, MAX_LINES)
-        if next(body, None):
-            rows.append(line((f"… the first {MAX_LINES} lines are shown", "dim")))
+        rows.append(_Hunks(file))
     return Group(*rows)
 
 
@@ -81,13 +92,57 @@ def relative(path: str, cwd: str | None) -> str:
     return str(pure.relative_to(cwd)) if cwd and inside else path
 
 
-def _rows(hunks: list[Hunk]) -> Iterator[RenderableType]:
-    last = max((max(h.old_start, h.new_start) + len(h.lines) for h in hunks), default=0)
-    width = len(str(last))
+class _Hunks:
+    """Lines that stay get the colours of their language, and removed ones are plain red."""
+
+    def __init__(self, file: FileChange) -> None:
+        self.file = file
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        hunks = self.file.hunks
+        last = max((max(h.old_start, h.new_start) + len(h.lines) for h in hunks), default=0)
+        width = len(str(last))
+        every = _rows(hunks)
+        rows = list(islice(every, MAX_LINES))
+        kept = "\n".join(text for _, mark, text in rows if mark != "-")
+        coloured = _coloured(kept, self.file.name) if console.color_system else iter(())
+        for number, mark, text in rows:
+            style = _STYLES.get(mark, "dim")
+            body = None if mark == "-" else next(coloured, None)
+            if body is not None and mark == " ":
+                body.stylize(style)
+            gutter = f"{number:>{width}} {mark}" if mark else "⋮".rjust(width)
+            yield Margin(gutter, Text(text, style) if body is None else body, style)
+        if next(every, None):
+            yield line((f"… the first {MAX_LINES} lines are shown", "dim"))
+
+
+def _rows(hunks: list[Hunk]) -> Iterator[tuple[int, str, str]]:
+    """Yield the lines, safe to draw, with an unmarked one between hunks."""
     for index, hunk in enumerate(hunks):
         if index:
-            yield line(("⋮".rjust(width), "dim"))
+            yield 0, "", ""
         for number, mark, text in numbered(hunk):
-            text = shortened(text, MAX_LINE_SIZE)
-            style = _STYLES[mark]
-            yield Margin(f"{number:>{width}} {mark}", line((text, style)), style)
+            yield number, mark, visible(shortened(text, MAX_LINE_SIZE))
+
+
+def _coloured(code: str, file_name: str) -> Iterator[Text]:
+    if 0 < len(code) <= MAX_COLOURED and (syntax := _syntax(PurePath(file_name).suffix[1:])):
+        text = syntax.highlight(code)
+        if text.plain.removesuffix("\n") in (code, code.removesuffix("\n")):  # a lexer may tidy
+            text.justify = text.no_wrap = None
+            return iter(text.split(allow_blank=True))
+    return iter(())
+
+
+@lru_cache(maxsize=64)
+def _syntax(extension: str) -> Syntax | None:
+    from pygments.lexers import get_lexer_by_name
+    from pygments.util import ClassNotFound
+    from rich.syntax import Syntax
+
+    try:  # by name, since a search by file name loads every lexer's patterns
+        lexer = get_lexer_by_name(_LANGUAGES.get(extension, extension), stripnl=False)
+    except ClassNotFound:
+        return None
+    return Syntax("", lexer, theme="ansi_dark")

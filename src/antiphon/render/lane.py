@@ -90,9 +90,7 @@ class Lane:
         self._asked = call or request
         self._add(self._asked, Margin("  " if call else "", blocks.permission(request, call)))
 
-    def answer(self, option: v2.PermissionOption | None) -> None:
-        allowed = option is not None and option.kind in ("allow_once", "allow_always")
-        verdict = line((option.name if option else "Refused", "green" if allowed else "red"))
+    def answer(self, verdict: RenderableType) -> None:
         indent = "    " if isinstance(self._asked, ToolCall) else "  "
         self._add(self._asked, Margin(f"{indent}→ ", verdict, "dim"))
 
@@ -129,8 +127,8 @@ class Lane:
             self.state.apply(update)
             return
         known = getattr(self.state, _MESSAGE_TABLES[type(update)]).get(update.message_id)
-        old = "".join(map(blocks.text_of, known.content)) if known else ""
-        new = "".join(map(blocks.text_of, update.content or ()))
+        old = blocks.text_of_all(known.content) if known else ""
+        new = blocks.text_of_all(update.content or ())
         message: Any = self.state.apply(update)
         if new.startswith(old):
             self._say(message, new[len(old) :])

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from functools import cache
 from typing import TYPE_CHECKING, Final
 
-from rich.console import RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 
 from antiphon.render.layout import Lines, visible
 from antiphon.session.ansi import AnsiStripper
@@ -19,6 +20,8 @@ MAX_MARKDOWN: Final = 20_000  # more than this at once is drawn as it is, to kee
 
 # A fence, or the empty line before a block that cannot belong to an earlier one.
 _LANDMARK: Final = re.compile(r"(?m)^ {0,8}(`{3,}+|~{3,}+)([^`\n]*)\n|^\n(?=\S)")
+# What Markdown may leave undrawn: a fence's language, an entity, space and ASCII punctuation.
+_MARKUP: Final = re.compile(r"(?:```|~~~)[^`\n]*|&#?\w+;|[\s!-/:-@[-`{-~]")
 
 
 class Prose:
@@ -63,8 +66,24 @@ class Prose:
 
 def markdown(text: str, style: str = "") -> RenderableType:
     """Draw text that is already safe as CommonMark (MSG-2), with every link's address shown."""
-    if len(text) > MAX_MARKDOWN:
-        return Lines(text.strip("\n"), style)
+    plain = Lines(text.strip("\n"), style)
+    return plain if len(text) > MAX_MARKDOWN else _Whole(_formatted(text, style), plain)
+
+
+class _Whole:
+    """Draws `plain` instead where formatting would lose text, as deep nesting or a table can."""
+
+    def __init__(self, formatted: RenderableType, plain: Lines) -> None:
+        self.formatted = formatted
+        self.plain = plain
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        segments = list(console.render(self.formatted, options))
+        drawn = Counter("".join([segment.text for segment in segments]))
+        yield from segments if Counter(_MARKUP.sub("", self.plain.text)) <= drawn else [self.plain]
+
+
+def _formatted(text: str, style: str) -> RenderableType:
     from rich.markdown import Markdown
 
     drawn = Markdown("", code_theme="ansi_dark", style=style or "none", hyperlinks=False)
@@ -81,6 +100,7 @@ def markdown(text: str, style: str = "") -> RenderableType:
 def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
-    # Rich would drop HTML, and with it text such as `List<T>`.
+    # Rich would drop HTML, and with it text such as `List<T>`. A reference's
+    # definition may come after its use was drawn, so it stays as text.
     parser = MarkdownIt("commonmark", {"html": False})
-    return parser.enable(["strikethrough", "table"]).disable("image")
+    return parser.enable(["strikethrough", "table"]).disable(["image", "reference"])

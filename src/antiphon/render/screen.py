@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Final, Self
 
-from rich.console import Console, ConsoleOptions, Group, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.live import Live
 from rich.segment import SegmentLines
 from rich.spinner import Spinner
@@ -20,10 +20,17 @@ FRAME: Final = 1 / 20  # seconds
 
 
 class Screen:
-    """Use it with `async with`. Drawing follows a clock, so a burst of updates costs one frame."""
+    """Use it with `async with`. Drawing follows a clock, so a burst of updates costs one frame.
 
-    def __init__(self, transcript: Transcript) -> None:
+    A program that manages the bottom of the terminal itself passes `live`, which is then called
+    with the unfinished part in every frame.
+    """
+
+    def __init__(
+        self, transcript: Transcript, live: Callable[[RenderableType], None] | None = None
+    ) -> None:
         self.transcript = transcript
+        self._draw = live
         self._spinner = Spinner("dots", line(("Working", "dim")), style="cyan")
         self._live: Live | None = None
         self._paused = False
@@ -72,6 +79,8 @@ class Screen:
                     self.transcript.flush()
                 if self._live:
                     self._live.refresh()
+                elif self._draw:
+                    self._draw("" if self._paused else self)
                 took = min(time.monotonic() - start, 1)
         except Exception:  # such as a pipe whose reader has gone
             if self._owner:
@@ -80,7 +89,7 @@ class Screen:
 
     def _start(self) -> None:
         console = self.transcript.console
-        if console.is_interactive and self._owner:
+        if console.is_interactive and self._owner and not self._draw:
             self._live = Live(self, console=console, auto_refresh=False, transient=True)
             self._live.start()
 

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from rich.console import Console, RenderableType
 
 from antiphon.protocol import v2
+from antiphon.render import blocks
 from antiphon.render.lane import Lane
+from antiphon.render.layout import line
 from antiphon.render.page import Page
 from antiphon.session import SessionState, catch_up
 from antiphon.session.tree import SessionTree
@@ -61,7 +63,11 @@ class Transcript:
 
     def answer(self, request: v2.PermissionRequest, option: v2.PermissionOption | None) -> None:
         """Draw what became of a request. None is a refusal without an option."""
-        self._lane(request.session_id).answer(option)
+        self._lane(request.session_id).answer(blocks.verdict(option))
+
+    def withdraw(self, request: v2.PermissionRequest) -> None:
+        """Draw that a request was cancelled, or answered by another client."""
+        self._lane(request.session_id).answer(line(("No longer asked", "dim")))
 
     def add(self, block: RenderableType) -> None:
         """Draw something of your own, after all that has been said so far."""
@@ -90,6 +96,13 @@ class Transcript:
             lane.finish()
         self._page.end_line()
         self._page.flush()
+
+    def forget(self, session_id: str) -> None:
+        """Drop what is known of a session and its subagents, so that a replay is drawn whole."""
+        found = [session_id]
+        for each in found:
+            if lane := self._lanes.pop(each, None):
+                found += lane.state.subagents
 
     def _lane(self, session_id: str) -> Lane:
         if session_id not in self._lanes:
