@@ -63,7 +63,8 @@ def serve(
 
     For example: antiphon serve -- gemini --acp
 
-    The first line of output is the page's URL. It holds the token, unless you chose one.
+    The first line of output is the page's URL. It holds the token, or, if you chose one, a pass
+    to the page that lasts until the server stops. Keep it secret.
     """
     if bool(command) == bool(app):
         ctx.fail("Name one agent: its command after --, or --app.")
@@ -94,7 +95,7 @@ def serve(
             )
             async with Server(application, host, port, certificate=tls_cert, key=tls_key) as server:
                 signalled = _signals()
-                url = page.address(server.url, None if token else application.access.token)
+                url = page.address(server.url, application.access.token, conceal=bool(token))
                 print(url, file=stdout, flush=True)
                 if not tls_cert and not is_loopback(host):
                     print("antiphon: without TLS, the network can read the token")

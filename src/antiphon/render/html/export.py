@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from antiphon.render.html.content import show
 from antiphon.render.html.parts import Document, Part
-from antiphon.render.html.transcript import Transcript
+from antiphon.render.html.transcript import Transcript, title_of
 from antiphon.session.tree import SessionTree
 
 STYLE: Final = files("antiphon.render.html").joinpath("transcript.css").read_text("utf-8")
@@ -24,9 +24,9 @@ def export_html(*sessions: tuple[SessionTree, str | None]) -> str:
         transcript = Transcript(tree.state_of, cwd)
         timeline = part.place("timeline", transcript.timeline, tree.root_id)
         plans = part.place("plans", transcript.plans, tree.root_id)
-        return Markup(show.exported_session(tree, timeline + plans))
+        return Markup(show.exported_session(title_of(tree.root), timeline + plans))
 
     body = Markup().join(Document(session, *each, whole=True).html() for each in sessions)
     digest = base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
-    title = ", ".join(tree.root.title or tree.root_id for tree, _ in sessions)
+    title = ", ".join(title_of(tree.root) for tree, _ in sessions)
     return str(show.export(title, Markup(STYLE), digest, body))

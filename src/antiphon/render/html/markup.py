@@ -21,6 +21,7 @@ from antiphon.render.layout import visible
 
 _HIGHLIGHT_SECONDS: Final = 0.1  # some lexers are quadratic on text made for that
 _MAX_HIGHLIGHTED_LINE: Final = 500
+_MAX_GROWTH: Final = 30  # one long link, referred to again and again, would make megabytes
 _TOKEN_CLASSES: Final = {
     token.Comment: "dim",
     token.Keyword: "magenta",
@@ -63,8 +64,10 @@ def literal(text: str) -> Markup:
 
 def markdown(text: str) -> Markup:
     """Draw CommonMark (MSG-2), without its raw HTML, and with a link in place of each image."""
-    # Controls are looked for afterwards, because an entity can spell one.
-    return Markup(visible(_parser().render(text)))
+    html = _parser().render(text)
+    if len(html) > _MAX_GROWTH * (len(text) + 100):
+        return Markup("<pre>{}</pre>").format(visible(text))
+    return Markup(visible(html))  # only now, because an entity can spell a control
 
 
 def highlight(lines: Sequence[str], language: str) -> list[Markup]:

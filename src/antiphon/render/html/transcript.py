@@ -26,6 +26,9 @@ from antiphon.session import (
 )
 from antiphon.session.items import KINDS, kind_of
 
+UNTITLED: Final = "Untitled session"
+
+_TITLE_SIZE: Final = 100
 _ITEMS: Final = 100  # of a timeline, at first
 _CHILD_ITEMS: Final = 20
 _ENTRIES: Final = 50  # of one call or prompt
@@ -36,6 +39,12 @@ def topic_of(session_id: str, update: Any) -> Hashable:
     """Return what to touch after an update, beside `session_id`, to have its item drawn again."""
     table = _TABLES.get(type(update))
     return table and (session_id, table, getattr(update, update.__struct_fields__[0]))
+
+
+def title_of(state: SessionState) -> str:
+    """The agent's title for a session, or else the start of its first prompt."""
+    first = next(iter(state.user_messages.values()), None)
+    return (state.title or (first.text if first else ""))[:_TITLE_SIZE].strip() or UNTITLED
 
 
 def stoppable(item: Item | None) -> bool:
@@ -109,14 +118,15 @@ class Transcript:
         return show.subagent(child, status, body + part.place("plans", self.plans, child.id), stop)
 
     def _tool_call(self, part: Part, call: ToolCall, stop: Markup) -> Any:
-        entries = list(_entries(call))
+        entries = list(entries_of(call))
         window = part.window(len(entries), _ENTRIES)
         body = joined(self._entry(part, at, entries[at]) for at in window)
         raw = {"Input": call.raw_input, "Result": None if body else call.raw_output}
         values = {k: part.place(k, content.json_value, v) for k, v in raw.items() if v is not None}
-        # The diff of a pending call is shown in its permission request.
-        edits = call.status != "pending" and any(isinstance(e, v2.Diff) for e in entries)
-        opened = edits or call.status == "failed"
+        # A v1 agent has no terminals, so a command's output is the content of its call.
+        matters = call.kind == "execute" or any(isinstance(entry, v2.Diff) for entry in entries)
+        # What a pending call holds is shown in its permission request.
+        opened = call.status == "failed" or (matters and body and call.status != "pending")
         return show.tool_call(part, call, self._cwd, values, window.start, body, stop, opened)
 
     def _entry(self, part: Part, at: int, entry: Any) -> Any:
@@ -150,7 +160,7 @@ def _prompt(part: Part, prompt: Content) -> Markup:
     )
 
 
-def _entries(call: ToolCall) -> Iterator[Any]:
+def entries_of(call: ToolCall) -> Iterator[Any]:
     """Yield a call's content, with each run of text as one string and without references."""
     for is_text, run in groupby(call.content, _is_text):
         entries: Any = run

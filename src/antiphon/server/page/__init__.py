@@ -6,18 +6,23 @@ address's fragment, which no request carries, and then in the socket's first mes
 
 from __future__ import annotations
 
+import asyncio
 from functools import partial
+from importlib import import_module
 from importlib.resources import files
 from typing import TYPE_CHECKING, Final
-from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from antiphon.server.page.link import address
+
 if TYPE_CHECKING:
     from antiphon.server.access import Access
+
+__all__ = ["address", "routes"]
 
 _FILES: Final = {  # by path: the media type, and the files that are joined
     "/": ("text/html", ["server/page/shell.html"]),
@@ -39,11 +44,6 @@ _HEADERS: Final = {
 }
 
 
-def address(url: str, token: str | None) -> str:
-    """Return the link that opens the page at `url` for the bearer of `token`."""
-    return f"{url}#token={quote(token, safe='')}" if token else url
-
-
 def routes(access: Access) -> list[BaseRoute]:
     """Return the page's routes. They refer to each other relatively, so any prefix will do."""
 
@@ -54,9 +54,9 @@ def routes(access: Access) -> list[BaseRoute]:
         return Response(body, headers=_HEADERS, media_type=media_type)
 
     async def draw_tab(websocket: WebSocket) -> None:
-        from antiphon.server.page.wire import serve_tab  # the renderer loads with the first tab
-
-        await serve_tab(websocket, access)
+        # The renderer loads with the first tab, and not on the loop that serves everybody.
+        wire = await asyncio.to_thread(import_module, "antiphon.server.page.wire")
+        await wire.serve_tab(websocket, access)
 
     static = [Route(path, partial(send_file, path)) for path in _FILES]
     return [*static, WebSocketRoute("/page", draw_tab)]

@@ -11,7 +11,11 @@ document.addEventListener("click", ({ target }) => {
 export function morph(element, html) {
   const template = document.createElement("template");
   template.innerHTML = html;
+  const slots = [...template.content.querySelectorAll("[data-part]")];
+  const filled = slots.map(({ id }) => document.getElementById(id)).filter(Boolean);
   morphChildren(element, template.content);
+  // What held a slot may have been replaced, and the server will not send the slot's part again.
+  for (const slot of filled) if (!slot.isConnected) document.getElementById(slot.id).replaceWith(slot);
 }
 
 function morphChildren(parent, model) {

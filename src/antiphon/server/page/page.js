@@ -83,9 +83,10 @@ const otherTabs = new BroadcastChannel(location.pathname);
 
 function takeTokenFromAddress() {
   const rest = address();
-  if (!rest.has("token")) return false;
-  kept.set("token", rest.get("token"));
-  rest.delete("token");
+  const name = ["token", "pass"].find((each) => rest.has(each));
+  if (!name) return false;
+  kept.set("token", rest.get(name));
+  rest.delete(name);
   history.replaceState(null, "", location.pathname + (rest.size ? `#${rest}` : ""));
   return true;
 }
@@ -159,7 +160,7 @@ function enterSession() {
 }
 
 function focusInput() {
-  ((hasKeyboard && $("#prompt")) || $("#transcript"))?.focus({ preventScroll: true });
+  if (hasKeyboard) $("#prompt")?.focus({ preventScroll: true });
 }
 
 function write(text) {
@@ -230,7 +231,7 @@ on("click", ({ target, detail }) => {
   const control = target.closest("button[data-do], a[data-do]");
   const command = target.closest("[data-command]");
   if (control) {
-    if (control.dataset.do === "answer" && detail > 1) return; // or it might approve the next request
+    if (control.dataset.do === "answer" && detail > 1) return; // a double click answers once
     if (control.matches("#transcript .more:not(.screen *)")) follow(false);
     send({ ...control.dataset });
   } else if (command) {

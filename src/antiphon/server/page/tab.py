@@ -206,6 +206,7 @@ class Tab:
         """Wait only until it is in the conversation. What follows is seen in the state."""
         request = v2.PromptRequest(prompt.session, [v2.TextContent(prompt.text)], prompt.key)
         self.held[prompt.key] = prompt
+        self.needs_login = False  # until the agent says so again
         self._touch()
         try:
             await self._resumed(prompt.session)
@@ -242,10 +243,9 @@ class Tab:
         if type(update) is v2.Notice:
             self._notify(update)
         elif type(update) is v2.SubagentUpdate:
-            child = session.children.get(update.session_id)
-            self._sessions[update.session_id] = child or self._sessions.get(
-                update.session_id, session
-            )
+            self._sessions.setdefault(update.session_id, session)  # if it names no child (SUB-2)
+            if child := session.children.get(update.session_id):
+                self._sessions[child.id] = child
         elif type(update) is v2.StateUpdate and update.error and not self.opening:
             self.needs_login |= update.error.code == AUTH_REQUIRED
 

@@ -18,12 +18,14 @@ from antiphon.render.diffs import relative
 from antiphon.render.html import content
 from antiphon.render.html.markup import macros
 from antiphon.render.html.parts import Part
-from antiphon.render.html.transcript import Transcript
+from antiphon.render.html.transcript import UNTITLED, Transcript, entries_of, title_of
 from antiphon.server.page.asks import Ask
 from antiphon.server.page.tab import Tab
 from antiphon.session import Item, SessionState
 
-_show: Final = macros("antiphon.server.page", "page.html", choices=choices, relative=relative)
+_show: Final = macros(
+    "antiphon.server.page", "page.html", choices=choices, relative=relative, untitled=UNTITLED
+)
 
 _ASKS: Final = 5  # at a time
 _BACKGROUND: Final = 50
@@ -55,6 +57,7 @@ def _session(part: Part, tab: Tab, session: Session, transcript: Transcript) -> 
     return _show.session(
         tab,
         session,
+        title=title_of(state),
         waiting=state.status.state == "requires_action" or bool(_asks(tab, session.id)),
         timeline=part.place("timeline", transcript.timeline, session.id),
         plans=part.place("plans", transcript.plans, session.id),
@@ -124,15 +127,18 @@ def _ask(part: Part, tab: Tab, ask: Ask) -> Any:
 def _evidence(part: Part, permission: Permission) -> Iterator[Markup]:
     """What would really be done, which a title alone may not say (SEC-5)."""
     subject, call, cwd = permission.subject, permission.tool_call, permission.session.cwd
-    diffs = [entry for entry in call.content if isinstance(entry, v2.Diff)] if call else []
+    entries = list(entries_of(call)) if call else []
     if isinstance(subject, v2.CommandSubject):
         yield _show.command(part.place("command", content.verbatim, subject.command), subject.cwd)
     elif isinstance(subject, v2.UnknownPermissionSubject):
         fields = {"type": subject.tag, **subject.fields}
         yield content.show.output(part.place("subject", content.json_value, fields))
-    elif call and not diffs:
+    elif call and not any(isinstance(entry, v2.Diff) for entry in entries):
         yield _show.subject(blocks.title_of(call), call, permission)
         if call.raw_input:
             yield content.show.output(part.place("input", content.json_value, call.raw_input))
-    for index, diff in enumerate(diffs):
-        yield part.place(index, content.diff, diff, cwd)
+    for index, entry in enumerate(entries):
+        if isinstance(entry, v2.Diff):
+            yield part.place(index, content.diff, entry, cwd)
+        elif isinstance(entry, str):
+            yield content.show.output(part.place(index, content.verbatim, entry))

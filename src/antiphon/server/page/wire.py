@@ -20,6 +20,7 @@ from antiphon.protocol.errors import AntiphonError
 from antiphon.render.html.parts import Document
 from antiphon.rpc.tasks import Tasks
 from antiphon.server.page.actions import Action, Follow, Hello, More, Shown
+from antiphon.server.page.link import token_behind
 from antiphon.server.page.tab import Tab
 from antiphon.server.page.view import draw_tab
 
@@ -41,7 +42,7 @@ async def serve_tab(websocket: WebSocket, access: Access) -> None:
         await websocket.accept()
         async with asyncio.timeout(_HELLO_SECONDS):
             hello = msgspec.json.decode(await _receive(websocket), type=Hello)
-        visitor = await access.admit(websocket, hello.token)
+        visitor = await access.admit(websocket, token_behind(hello.token, access.token))
         async with Tab(access, visitor, hello.session) as tab:
             await _Wire(websocket, tab).run()
     except HTTPException as refusal:
