@@ -8,6 +8,7 @@ from antiphon.host.guard import LOCAL, Guard
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.rpc.peer import Peer
+from antiphon.store.contract import SessionRecord
 
 if TYPE_CHECKING:
     from antiphon.host.session import HostedSession
@@ -26,6 +27,7 @@ class Caller:
         self.info = v2.Implementation("", "")
         self.capabilities = v2.ClientCapabilities()
         self.sessions: dict[str, HostedSession] = {}  # active on this connection (SESS-1)
+        self.creating: Call | None = None  # its latest `session/new`, as a scope for questions
 
 
 class Worker(Protocol):
@@ -59,7 +61,7 @@ class Archive(Protocol):
     async def may_hold(self, caller: Caller, session_id: str) -> bool:
         """Whether the store lacks this session, and the caller may ask the backend for it."""
 
-    async def change(self, caller: Caller, method: str, params: Any) -> Any:
+    async def change(self, caller: Caller, call: Call, record: SessionRecord | None) -> Any:
         """Pass on a `session/delete` or `session/set_title`, and return its result."""
 
 

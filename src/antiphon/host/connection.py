@@ -54,8 +54,11 @@ class Connection:
     def update(self, notification: Any, frame: bytes | None) -> None:
         """Clients send no updates."""
 
-    async def close(self) -> None:
+    async def abandon_requests(self) -> None:
         await self._tasks.close()
+
+    async def close(self) -> None:
+        await self.abandon_requests()
         await self._changes.wait()
         for session in list(self.caller.sessions.values()):
             self._registry.leave(session, self.caller)
@@ -120,6 +123,7 @@ class Connection:
             join_new(await self._registry.create(self.caller, call.params), self.caller, call)
 
         validation.check_setup(self.agent, call.params)
+        self.caller.creating = call
         self._tasks.answer(call, create())
 
     def _resume(self, call: Call) -> None:
@@ -150,12 +154,11 @@ class Connection:
     def _set_title(self, call: Call) -> None:
         async def set_title(session_id: str) -> v2.SetSessionTitleResponse:
             await self._backend.admit(self.caller)
-            if not (unseen := await self._registry.is_unseen(self.caller, session_id)):
-                await self._registry.find(self.caller, session_id)
+            record = await self._registry.find_unless_unseen(self.caller, session_id)
             response = v2.SetSessionTitleResponse(title)
             if archive := self._backend.archive:
-                response = await archive.change(self.caller, call.method, call.params)
-            if not unseen:
+                response = await archive.change(self.caller, call, record)
+            if record:
                 await self._registry.set_title(session_id, response.title)
             return response
 
@@ -179,11 +182,10 @@ class Connection:
         async def delete(session_id: str) -> v2.Empty:
             await self._backend.admit(self.caller)
             try:
-                if not await self._registry.is_unseen(self.caller, session_id):
-                    await self._registry.find(self.caller, session_id)
+                if record := await self._registry.find_unless_unseen(self.caller, session_id):
                     await self._registry.delete(session_id)
                 if archive := self._backend.archive:
-                    await archive.change(self.caller, call.method, call.params)
+                    await archive.change(self.caller, call, record)
             except RequestError as error:
                 if error.code != NOT_FOUND:
                     raise

@@ -80,6 +80,8 @@ class Host:
         finally:
             try:
                 if alone:
+                    if negotiation.connection:  # a resume that hangs would keep its session locked
+                        await negotiation.connection.abandon_requests()
                     await self.registry.close_all()
                 if negotiation.connection:
                     await negotiation.connection.close()

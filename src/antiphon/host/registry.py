@@ -44,7 +44,9 @@ class Registry:
         return self._locks.setdefault(session_id, asyncio.Lock())
 
     async def create(self, caller: Caller, setup: v2.NewSessionRequest) -> HostedSession:
-        return await self._create(await self._backend.new_session_id(caller, setup), caller, setup)
+        with self._room_for(caller):  # a relayed agent makes its session for the id alone
+            session_id = await self._backend.new_session_id(caller, setup)
+        return await self._create(session_id, caller, setup)
 
     async def _create(self, session_id: str, caller: Caller, setup: Setup) -> HostedSession:
         record = SessionRecord(session_id, os.path.normpath(setup.cwd), time.time(), caller.user)
@@ -59,9 +61,9 @@ class Registry:
             raise
 
     async def resume(self, caller: Caller, setup: v2.ResumeSessionRequest) -> HostedSession:
-        if await self.is_unseen(caller, setup.session_id):
+        record = await self.find_unless_unseen(caller, setup.session_id)
+        if record is None:
             return await self._create(setup.session_id, caller, setup)
-        record = await self.find(caller, setup.session_id)
         if os.path.realpath(setup.cwd) != os.path.realpath(record.cwd):  # RES-1
             raise invalid(f"cwd: the session belongs to {record.cwd}")
         if session := self.open.get(record.id):
@@ -82,10 +84,12 @@ class Registry:
             await self.store.release(claim)
             raise
 
-    async def is_unseen(self, caller: Caller, session_id: str) -> bool:
-        """Whether only the backend can have this session."""
+    async def find_unless_unseen(self, caller: Caller, session_id: str) -> SessionRecord | None:
+        """Like `find`, but return None for a session that only the backend can have."""
         archive = self._backend.archive
-        return archive is not None and await archive.may_hold(caller, session_id)
+        if archive and await archive.may_hold(caller, session_id):
+            return None
+        return await self.find(caller, session_id)
 
     async def find(self, caller: Caller, session_id: str) -> SessionRecord:
         """Return the record of one of the caller's sessions. Other users' do not exist for it."""

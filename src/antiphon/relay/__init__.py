@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from hashlib import sha256
 
-from antiphon.client.targets import Program, Reachable
+from antiphon.client.targets import Reachable
 from antiphon.host.host import Host
 from antiphon.protocol.limits import Limits
 from antiphon.relay.backend import RelayBackend
+from antiphon.relay.tether import TetheredProgram
 from antiphon.relay.upstream import Launch
 from antiphon.settings import v2_flag
 from antiphon.store import StoreSetting, open_store
@@ -37,12 +38,12 @@ def relay_host(
     """
     if not isinstance(target, Reachable):
         name = name or store_name(target)
-        target = Program(target, None, agent_environment())
+        target = TetheredProgram(target, agent_environment())
     if not (store or name or os.environ.get("ANTIPHON_STORE")):
         store = ":memory:"
     sessions, limits = open_store(store, name or ""), limits or Limits()
-    launch = Launch(target, v2_flag(offer_v2, default=not isinstance(target, Program)), limits)
-    backend = RelayBackend(launch, sessions, shared=shared)
+    offer_v2 = v2_flag(offer_v2, default=not isinstance(target, TetheredProgram))
+    backend = RelayBackend(Launch(target, offer_v2, limits), sessions, shared=shared)
     return Host(backend, sessions, v2=v2_flag(None, default=True), limits=limits)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, Final
@@ -10,14 +11,16 @@ from msgspec import UNSET
 
 from antiphon.host.backend import Caller
 from antiphon.protocol import v2
-from antiphon.protocol.errors import AUTH_REQUIRED, ConnectionClosed, RequestError
+from antiphon.protocol.call import Call
+from antiphon.protocol.errors import AUTH_REQUIRED, INTERNAL_ERROR, ConnectionClosed, RequestError
 from antiphon.relay.run import Run
 from antiphon.rpc.tasks import outcome_of
-from antiphon.store.contract import Store
+from antiphon.store.contract import SessionRecord, Store
 
 logger = logging.getLogger("antiphon.relay")
 
 _MAX_PAGES: Final = 200
+_PATIENCE: Final = 15.0
 
 
 class AgentArchive:
@@ -48,23 +51,39 @@ class AgentArchive:
         listed = await self.unseen(caller, None, fresh=True)
         return any(s.session_id == session_id and caller.guard.shows(s) for s in listed)
 
-    async def change(self, caller: Caller, method: str, params: Any) -> Any:
-        return await outcome_of((await self._running(caller)).send, method, params)
+    async def change(self, caller: Caller, call: Call, record: SessionRecord | None) -> Any:
+        run = await self._running(caller)
+        if record:
+            run.names.restore(record)
+        return await _answer(run, call.method, call.params)
 
     async def _list(self, run: Run, cwd: str | None) -> list[v2.SessionInfo]:
         request = v2.ListSessionsRequest(cwd or UNSET)
         found: dict[str, v2.SessionInfo] = {}
         for _ in range(_MAX_PAGES):
-            page = await outcome_of(run.send, v2.SESSION_LIST.name, request)
+            page = await _answer(run, v2.SESSION_LIST.name, request)
             found |= {info.session_id: info for info in page.sessions}
             if not isinstance(page.next_cursor, str) or page.next_cursor == request.cursor:
                 break
             request = v2.ListSessionsRequest(request.cwd, page.next_cursor)
-        return [
-            info
-            for session_id, info in found.items()
-            if session_id not in run.names.ours and not await self._store.get(session_id)
-        ]
+        before = None
+        while found and (
+            records := await self._store.page(user=None, cwd=None, before=before, limit=1000)
+        ):
+            for record in records:
+                found.pop(record.id, None)
+                found.pop(record.upstream_id or record.id, None)
+            before = records[-1].updated_at, records[-1].id
+        return [info for key, info in found.items() if key not in run.names.ours]
+
+
+async def _answer(run: Run, method: str, params: Any) -> Any:
+    """Our own sessions stay within reach, and the bridge can end, though the agent hangs."""
+    try:
+        async with asyncio.timeout(_PATIENCE):
+            return await outcome_of(run.send, method, params)
+    except TimeoutError:
+        raise RequestError(INTERNAL_ERROR, f"The agent did not answer {method}") from None
 
 
 def _owns_archive(caller: Caller) -> bool:

@@ -85,7 +85,7 @@ class RelayBackend:
 
     async def new_session_id(self, caller: Caller, setup: v2.NewSessionRequest) -> str:
         run = await self._running(caller)
-        ours = theirs = await run.create(setup)
+        ours = theirs = await run.create(setup, caller)
         if await self._store.get(theirs) or theirs in self._created:
             ours = f"{theirs}-{token_hex(6)}"
         self._created[ours] = run, theirs

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from antiphon.protocol.errors import RequestError
 from antiphon.protocol.model import Unknown
+from antiphon.store.contract import SessionRecord
 
 
 class Names:
@@ -27,10 +28,10 @@ class Names:
         if ours != theirs:
             self.ours[theirs], self._theirs[ours] = ours, theirs
 
-    def restore(self, ours: str, theirs: str) -> None:
+    def restore(self, record: SessionRecord) -> None:
         """Take up a name from an earlier process, unless this one has given it out since."""
-        if theirs not in self.ours and theirs not in self._given:
-            self.add(ours, theirs)
+        if record.upstream_id and record.upstream_id not in self._given:
+            self.add(record.id, record.upstream_id)
 
     def for_clients(self, params: Any) -> Any:
         ours = self.ours.get(session_id_in(params))
@@ -39,7 +40,7 @@ class Names:
     def for_agent(self, params: Any) -> Any:
         ours = session_id_in(params)
         theirs = self._theirs.get(ours, ours)
-        if self.ours.get(theirs, theirs) != ours:  # the agent means another session by it now
+        if self.ours.get(theirs, theirs) != ours:  # the agent now means another session by it
             raise RequestError.session_not_found(ours)
         return params if theirs == ours else _renamed(params, theirs)
 

@@ -24,6 +24,21 @@ def news(
     return list(told.updates_since(ours, catch_up if importing else _present))
 
 
+def setting_back(
+    session_id: str, before: v2.ConfigOption, now: list[v2.ConfigOption]
+) -> v2.SetBooleanOptionRequest | v2.SetSelectOptionRequest | None:
+    """Return the request that gives an option its earlier value, if it has lost that."""
+    if isinstance(before, v2.UnknownConfigOption):
+        return None
+    name, value = before.config_id, before.current_value
+    known = (option for option in now if not isinstance(option, v2.UnknownConfigOption))
+    if not any(option.config_id == name and option.current_value != value for option in known):
+        return None
+    if isinstance(value, bool):
+        return v2.SetBooleanOptionRequest(session_id, name, value)
+    return v2.SetSelectOptionRequest(session_id, name, value)
+
+
 def _present(ours: SessionState, told: SessionState) -> Iterator[v2.SessionUpdate]:
     working = told.busy or told.status.background
     for item in told.timeline if working else ():  # RES-10

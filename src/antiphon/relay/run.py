@@ -40,6 +40,7 @@ class Run:
         self.names = Names()
         self.routes: dict[str, RelayWorker] = {}  # by our id of a session, or of a subagent
         self.created: dict[str, v2.NewSessionResponse] = {}  # and not yet taken by a worker
+        self._workers: dict[RelayWorker, set[str]] = {}  # each with its routes
         self._clients = clients
         self._creating = 0
         self._early: deque[Callable[[], None]] = deque(maxlen=_MAX_EARLY)
@@ -68,7 +69,7 @@ class Run:
         """End what the agent left open, and then what is left of its processes."""
         for question in list(self._questions):
             question.withdraw()
-        for worker in set(self.routes.values()):
+        for worker in self._workers:
             worker.lose(reason)
         await self._tasks.close()
         await self.link.resources.aclose()
@@ -91,26 +92,37 @@ class Run:
     def tell(self, method: str, params: Any) -> None:
         self.link.agent.notify(method, self.names.for_agent(params))
 
-    async def create(self, setup: v2.NewSessionRequest) -> str:
+    async def create(self, setup: v2.NewSessionRequest, caller: Caller | None = None) -> str:
         """Return the agent's id of a new session, whose messages wait until it is `adopt`ed."""
 
         def created(response: v2.NewSessionResponse) -> None:
             self.created[response.session_id] = response
 
+        def send(call: Call) -> None:
+            call.id = caller.creating.id if caller and caller.creating else None
+            self.send(call, caller)
+
         self._creating += 1
         try:
-            response = await outcome_of(self.send, v2.SESSION_NEW.name, setup, created)
+            response = await outcome_of(send, v2.SESSION_NEW.name, setup, created)
         finally:
             self._creating -= 1
         return str(response.session_id)
 
     def adopt(self, worker: RelayWorker) -> None:
         """Give `worker` the messages of its session and subagents, starting with the early ones."""
-        self.routes |= dict.fromkeys(worker.hosted.tree.states, worker)
+        self.routes[worker.hosted.id] = worker
+        for session_id in worker.hosted.tree.states:
+            self.route(session_id, worker)
         self._take_early()
 
+    def route(self, session_id: str, worker: RelayWorker) -> None:
+        if self.routes.setdefault(session_id, worker) is worker:  # SUB-2: no id is taken over
+            self._workers.setdefault(worker, set()).add(session_id)
+
     def forget(self, worker: RelayWorker) -> None:
-        self.routes = {key: other for key, other in self.routes.items() if other is not worker}
+        for session_id in self._workers.pop(worker, ()):
+            self.routes.pop(session_id, None)
 
     def greeted(self) -> None:
         """Pass on what the agent announced before any client was initialized."""
@@ -144,7 +156,7 @@ class Run:
         else:
             self._clients.notify(method, params)
         if isinstance(params, v2.CompleteElicitationNotification):  # it names no session
-            for each in set(self.routes.values()):
+            for each in self._workers:
                 each.hosted.notify(method, params)
         self._pace(worker.hosted if worker else None)
 

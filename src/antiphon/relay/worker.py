@@ -15,7 +15,6 @@ from antiphon.host.backend import Caller, Setup
 from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
-from antiphon.protocol.codec import decode, encode
 from antiphon.protocol.errors import (
     AUTH_REQUIRED,
     INTERNAL_ERROR,
@@ -24,7 +23,7 @@ from antiphon.protocol.errors import (
     StoreError,
 )
 from antiphon.relay.prompts import Prompts
-from antiphon.relay.restoring import Opened, news
+from antiphon.relay.restoring import Opened, news, setting_back
 from antiphon.relay.run import Run
 from antiphon.relay.upstream import Upstream
 from antiphon.rpc.tasks import Tasks, outcome_of
@@ -62,7 +61,7 @@ class RelayWorker:
         self._prompts = Prompts(hosted, self._tasks)
         self._held = HeldPrompts()  # until the session is restored
         self._options: list[v2.ConfigOption] = []  # ahead of the state while a commit is under way
-        self._chosen: dict[str, Any] = {}  # the requests that set options, to repeat on a restart
+        self._restorers = Tasks()  # apart, so that `stop` need not wait for an agent that hangs
 
     @property
     def heard(self) -> bool:
@@ -74,11 +73,11 @@ class RelayWorker:
     async def take_created(self, run: Run, agents_id: str) -> None:
         """Take over a session that the agent has just created."""
         run.names.add(self.hosted.id, agents_id)
-        data = UNSET if agents_id == self.hosted.id else encode(agents_id).decode()
+        if agents_id != self.hosted.id:
+            journal = self.hosted.journal
+            journal.record = structs.replace(journal.record, upstream_id=agents_id)
         self._opened(run, SessionTree(self.hosted.id), run.created.pop(agents_id))
         run.adopt(self)
-        if data:
-            self._commit(Entry(data=data))
         await self.hosted.published()
 
     async def import_session(self) -> None:
@@ -101,7 +100,7 @@ class RelayWorker:
         await self.hosted.published()
 
     async def _restore(self) -> None:
-        run = await self._upstream.running()
+        run, chosen = await self._upstream.running(), self._options
         try:
             await self._resume(run)
         except RequestError as error:
@@ -112,8 +111,8 @@ class RelayWorker:
             # Nothing was said, so nothing is forgotten. Agents seldom keep such a session.
             setup = v2.NewSessionRequest(*_surroundings(self._setup), self._setup.meta)
             await self.take_created(run, await run.create(setup))
-        for request in list(self._chosen.values()):  # a mode that forbade edits must come back
-            if self.hosted.tree.root.config.get(request.config_id) != request.value:
+        for option in chosen:  # a mode that forbade edits must not be lost in a restart
+            if request := setting_back(self.hosted.id, option, self._options):
                 with suppress(RequestError):
                     await outcome_of(self._forward, v2.SESSION_SET_CONFIG_OPTION.name, request)
 
@@ -126,14 +125,16 @@ class RelayWorker:
         request = v2.ResumeSessionRequest(
             hosted.id, cwd, roots, servers, replay, system_prompt, self._setup.meta
         )
-        if hosted.journal.data and (theirs := decode(str, hosted.journal.data.encode())):
-            run.names.restore(hosted.id, theirs)
+        run.names.restore(hosted.journal.record)
         told = self._told = SessionTree(hosted.id)
         run.adopt(self)
+
+        def resumed(response: Opened) -> None:
+            if self._told is told:  # or else nobody waits for it any more
+                self._opened(run, told, response)
+
         try:
-            await outcome_of(
-                run.send, v2.SESSION_RESUME.name, request, partial(self._opened, run, told)
-            )
+            await outcome_of(run.send, v2.SESSION_RESUME.name, request, resumed)
         finally:
             self._told = None
             if not self._run:
@@ -144,8 +145,7 @@ class RelayWorker:
         updates = news(ours, told, response, importing=not ours.root.timeline)
         self._run, self._told, self._options = run, None, told.root.config_options
         self.hosted.meta = response.meta
-        if updates:
-            self._commit(Entry(updates))  # as one entry, so that no import is ever partial
+        self._commit(Entry(updates))  # as one entry, so that no import is ever partial
 
     # From the agent
 
@@ -155,7 +155,7 @@ class RelayWorker:
         if self._told is None and type(update) not in _WATCHED:
             return self.hosted.emit(notification, frame)
         if isinstance(update, v2.SubagentUpdate) and (run := self._upstream.current):
-            run.routes.setdefault(update.session_id, self)
+            run.route(update.session_id, self)
         if isinstance(update, v2.ReplayComplete):
             return False
         if self._told and not isinstance(update, v2.Notice):
@@ -227,7 +227,7 @@ class RelayWorker:
             self._prompts.forward(call, self._run)
             return
         self._held.hold(call)
-        self._tasks.spawn(self._forward_held())
+        self._restorers.spawn(self._forward_held())
 
     async def _forward_held(self) -> None:
         async with self._changing:
@@ -256,15 +256,13 @@ class RelayWorker:
         if self._run:
             self._forward(call)
         else:
-            self._tasks.answer(call, restore_first(), stoppable=False)
+            self._restorers.answer(call, restore_first(), stoppable=False)
 
     def _forward(self, call: Call) -> None:
         def answered(outcome: Any) -> None:
-            if isinstance(outcome, v2.SetConfigOptionResponse):
-                self._chosen[call.params.config_id] = call.params
-                if outcome.config_options != self._options:  # CFG-4
-                    update = v2.ConfigOptionUpdate(outcome.config_options)
-                    self.take(v2.SessionNotification(self.hosted.id, update), None)
+            if getattr(outcome, "config_options", self._options) != self._options:  # CFG-4
+                update = v2.ConfigOptionUpdate(outcome.config_options)
+                self.take(v2.SessionNotification(self.hosted.id, update), None)
             self.hosted.in_order(partial(call.finish, outcome))
 
         if self._run:
@@ -274,6 +272,7 @@ class RelayWorker:
 
     async def stop(self) -> None:
         self._held.reject_all()
+        await self._restorers.close()
         async with self._changing:
             if run := self._run:
                 request = v2.CloseSessionRequest(self.hosted.id)
@@ -282,9 +281,10 @@ class RelayWorker:
                         await outcome_of(run.send, v2.SESSION_CLOSE.name, request)
                 self._run = None
                 run.forget(self)
-            await self._end_work(RequestError(INTERNAL_ERROR, "The agent did not end its work"))
+            await self._end_work(RequestError.cancelled())  # whatever the agent left open
 
     async def close(self) -> None:
+        await self._restorers.close()
         await self._tasks.wait()
 
 

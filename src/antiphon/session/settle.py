@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import UNSET
 
 from antiphon.protocol import v2
-from antiphon.protocol.errors import RequestError
+from antiphon.protocol.errors import REQUEST_CANCELLED, RequestError
 from antiphon.session.items import Compaction, Item, Subagent, Terminal, ToolCall
 from antiphon.session.state import SessionState
 
@@ -55,6 +55,8 @@ def _ended(status: v2.StateUpdate, error: RequestError) -> v2.StateUpdate | None
     if status.state == "idle" and not status.background:
         return None
     ending = status if status.state == "idle" else failure(error)
+    if ending is not status and error.code == REQUEST_CANCELLED:
+        ending = v2.StateUpdate("idle", stop_reason="cancelled")
     background: list[v2.BackgroundWork] | None = [] if isinstance(status.background, list) else None
     return v2.StateUpdate(
         "idle", UNSET if background is None else background, ending.stop_reason, ending.error

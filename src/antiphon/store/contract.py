@@ -61,6 +61,7 @@ class SessionRecord(Model, omit_defaults=True):
     title_is_users: bool = False  # TITLE-2
     additional_directories: list[str] = field(default_factory=list)
     system_prompt: v2.SystemPrompt | None = None
+    upstream_id: str | None = None  # what a relayed agent calls the session, if not `id`
 
 
 class Entry(Model, omit_defaults=True):

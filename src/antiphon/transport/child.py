@@ -46,6 +46,7 @@ class ChildTransport(PipeTransport):
                 raise ConnectionClosed(f"Cannot start {_shown(command)}: {cause}") from error
             ours.pop_all()
         super().__init__(read_fd, write_fd)
+        self.pid = self._process.pid
         self._name = _shown(command)
         self._stderr = b""
         self._stderr_ended = asyncio.Event()

@@ -92,6 +92,15 @@ class Process:
         threading.Thread(target=self._reap, args=(loop,), name="antiphon-reap", daemon=True).start()
 
     @property
+    def pid(self) -> int:
+        return self._popen.pid
+
+    def kill(self) -> None:
+        """End the process and its group at once."""
+        self._signal([], "kill")
+        self._popen.kill()
+
+    @property
     def returncode(self) -> int | None:
         """The exit status, which is negative for a signal, or None while the process runs."""
         return self._popen.returncode

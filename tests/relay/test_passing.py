@@ -1,0 +1,123 @@
+"""What the bridge passes on, and what it keeps from the agent."""
+
+import pytest
+
+import antiphon
+from antiphon.relay import store_name
+from tests.support import command
+from tests.support.command import ANTIPHON
+from tests.support.wire import INFO, wire_to_process
+
+META = {"example.com/mark": 1}
+
+
+@pytest.mark.rule("EXT-2", "EXT-4")
+async def test_meta_and_extensions_pass_and_unstable_capabilities_do_not(version, behind, tmp_path):
+    names = ("info", "capabilities") if version == 2 else ("clientInfo", "clientCapabilities")
+    offer = dict(zip(names, (INFO, {"_meta": {"mine": 2}}), strict=True))
+    async with wire_to_process(*behind.bridge()[1:]) as wire:
+        reply = await wire.call("initialize", protocolVersion=version, _meta={"a": 1}, **offer)
+        capabilities = reply["capabilities" if version == 2 else "agentCapabilities"]
+        assert reply["_meta"] == capabilities["_meta"] == META
+        assert "fork" not in str(capabilities)
+        assert "providers" not in capabilities
+
+        setup = {"cwd": str(tmp_path), "mcpServers": []}
+        created = await wire.call("session/new", _meta={"b": 1}, **setup)
+        scope = {"sessionId": created["sessionId"]}
+        assert created["_meta"] == META
+        assert (await wire.call("session/resume", **scope, **setup))["_meta"] == META
+        for params in ({"n": 1}, scope):
+            assert params.items() < (await wire.call("_example/echo", **params)).items()
+            assert {"jsonrpc": "2.0", "method": "_example/echoed", "params": params} in wire.seen
+        wire.notify("_example/nudge", n=2)
+        wire.notify("session/cancel", **scope)
+        await wire.call("_example/echo")
+    (heard,) = behind.heard("initialize")
+    assert heard["_meta"] == {"a": 1}
+    assert heard["capabilities" if behind.version == 2 else "clientCapabilities"]["_meta"]["mine"]
+    assert behind.heard("session/new")[0]["_meta"] == {"b": 1}
+    assert behind.heard("_example/nudge") == [{"n": 2}]
+
+
+@pytest.mark.rule("AUTH-4", "ELI-2")
+async def test_a_login_and_its_question_pass(version, behind, tmp_path):
+    key = "capabilities" if version == 2 else "clientCapabilities"
+    offer = {key: {"elicitation": {"form": {}}}, "info" if version == 2 else "clientInfo": INFO}
+    async with wire_to_process(*behind.bridge("locked", "curious")[1:]) as wire:
+        await wire.call("initialize", protocolVersion=version, **offer)
+        setup = {"cwd": str(tmp_path), "mcpServers": []}
+        assert (await wire.error("session/new", **setup))["code"] == -32000
+        login = "auth/login" if version == 2 else "authenticate"
+        for method, params in [(login, {"methodId": "key"}), ("session/new", setup)]:
+            asked = wire.ask(method, **params)
+            question = await wire.expect("elicitation/create")
+            assert question["params"]["requestId"] == asked
+            wire.reply(question, action="accept")
+            assert "result" in await wire.response(asked)
+
+
+@pytest.mark.rule("CFG-3", "CFG-4")
+async def test_an_option_is_set_in_the_agent_and_known_on_resume(connect, behind, tmp_path):
+    async with connect(behind.bridge()) as agent:
+        session = await agent.new_session(tmp_path)
+        await session.set_config("mode", "plan")
+        assert (await session.prompt("mode")).text == "plan"
+        assert (await agent.resume_session(session.id, tmp_path)).state.config == {"mode": "plan"}
+
+
+async def test_the_agent_gets_neither_the_token_nor_the_store(behind, tmp_path):
+    settings = {"ANTIPHON_TOKEN": "secret", "ANTIPHON_STORE": str(tmp_path / "named.db")}
+    given = ["env", *(f"{name}={value}" for name, value in settings.items()), "ANTIPHON_OTHER=1"]
+    async with antiphon.connect(
+        [*given, *ANTIPHON, "bridge", "--v2", "--", *behind.plain()]
+    ) as agent:
+        result = await (await agent.new_session(tmp_path)).prompt("settings")
+    assert result.text == "ANTIPHON_OTHER"
+    assert (tmp_path / "named.db").exists()
+
+
+@pytest.mark.parametrize("behind", [1], indirect=True)
+async def test_v2_is_offered_only_on_request_and_each_command_has_a_store(behind, tmp_path):
+    listed = []
+    for flags, traits, env in [
+        ([], [], {}),
+        ([], ["other"], {"ANTIPHON_V2": "1"}),
+        (["--v2"], [], {}),
+    ]:
+        bridge = [*ANTIPHON, "bridge", *flags, "--", *behind.plain("forgetful", *traits)]
+        async with antiphon.connect(bridge, v2=True, env=env) as agent:
+            await agent.new_session(tmp_path)
+            listed.append(len([info async for info in agent.list_sessions()]))
+    assert [offer["protocolVersion"] for offer in behind.heard("initialize")] == [1, 2, 2]
+    assert listed == [1, 1, 2]
+
+
+def test_a_store_is_named_after_the_program_and_never_its_arguments(tmp_path, monkeypatch):
+    names = set()
+    for folder in (tmp_path / "one", tmp_path / "two"):
+        folder.mkdir()
+        (folder / "agent.py").touch()
+        monkeypatch.chdir(folder)
+        names.add(store_name(["python", "agent.py", "--key", "hunter2"]))
+    assert len(names) == 2
+    assert all(name.startswith("bridge-python-") and "hunter2" not in name for name in names)
+
+
+@pytest.mark.rule("AUTH-3")
+def test_on_a_terminal_the_agent_runs_by_itself_as_a_login_needs():
+    script = "import os, sys; print('terminal:', os.isatty(0), sys.argv[1]); sys.exit(4)"
+    with command.on_terminal("bridge", "--", ANTIPHON[0], "-c", script, "--login") as terminal:
+        terminal.expect("terminal: True --login")
+        assert terminal.wait() == 4
+
+
+async def test_an_agent_that_cannot_start_is_named_in_the_answer():
+    async with wire_to_process(*ANTIPHON[1:], "bridge", "--", "no-such-agent") as wire:
+        error = await wire.error("initialize", protocolVersion=2, info=INFO)
+    assert "Cannot start `no-such-agent`" in error["message"]
+
+
+def test_a_command_is_required():
+    done = command.antiphon("bridge")
+    assert (done.returncode, "after --" in done.stderr) == (2, True)
