@@ -114,7 +114,7 @@ def test_a_directory_has_no_patch():
     assert moved == v2.Diff([v2.FileMoved("/d", "/e", "directory")])
 
 
-@pytest.mark.parametrize("edited", [[50_000], [10, 40_000, 99_990]])
+@pytest.mark.parametrize("edited", [[50_000], [10, 40_000, 99_990], range(10, 99_990, 50)])
 def test_small_edits_in_a_huge_file_have_a_small_patch(edited):
     old = [f"line {number}\n" for number in range(100_000)]
     new = ["changed\n" if number in edited else line for number, line in enumerate(old)]

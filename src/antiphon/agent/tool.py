@@ -12,14 +12,16 @@ from msgspec import UNSET
 from antiphon.agent import permission
 from antiphon.agent.jobs import Background, Job
 from antiphon.agent.scope import Scope, is_refusal
+from antiphon.agent.terminal import RunResult, stream
 from antiphon.protocol import v2
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.model import JsonObject
+from antiphon.session.ids import new_id
 from antiphon.session.items import FINAL_STATUSES
 
 if TYPE_CHECKING:
-    from antiphon.agent.terminal import RunningCommand, RunResult
+    from antiphon.transport.command import RunningCommand
     from antiphon.transport.process import Command, Environment
 
 T = TypeVar("T")
@@ -149,7 +151,7 @@ class Tool:
         exits with an error, the call fails.
         """
         running = self._launch(self._scope, command, cwd, env)
-        result = await running.stream(self._scope)
+        result = await stream(running, self._scope)
         self._command_failed = result.returncode != 0
         return result
 
@@ -168,16 +170,16 @@ class Tool:
             scope.discard()
             raise
         listed = v2.BackgroundTerminal(running.id)
-        return scope.start(running.id, listed, lambda: running.stream(scope))
+        return scope.start(running.id, listed, lambda: stream(running, scope))
 
     def _launch(
         self, owner: Scope, command: Command, cwd: str | os.PathLike[str], env: Environment | None
     ) -> RunningCommand:
-        from antiphon.agent.terminal import RunningCommand
+        from antiphon.transport.command import RunningCommand
 
         self._scope.raise_if_abandoned()
         self._begin()
-        running = RunningCommand(command, os.path.normpath(self.session.cwd / cwd), env)
+        running = RunningCommand(new_id(), command, os.path.normpath(self.session.cwd / cwd), env)
         owner.opened("terminals", running.id)
         owner.emit(running.announcement)
         owner.emit(v2.ToolCallContentChunk(self.id, v2.TerminalReference(running.id)))

@@ -4,73 +4,46 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shlex
 import shutil
-import subprocess
-from base64 import b64encode
 from codecs import getincrementaldecoder
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
 from msgspec import UNSET
 
 from antiphon.protocol import v1, v2
+from antiphon.protocol.binary import to_base64
 from antiphon.protocol.errors import INTERNAL_ERROR, NOT_FOUND, RequestError
 from antiphon.rpc.tasks import Tasks
-from antiphon.transport.pipe_reader import PipeReader
-from antiphon.transport.process import Process, environment, signal_name
+from antiphon.session.ids import new_id
+from antiphon.transport.command import RunningCommand
 from antiphon.v1.up import Scope
 
 MAX_TERMINALS: Final = 256
 MAX_OUTPUT: Final = 8 * 1024 * 1024  # bytes kept for the agent, and again for the application
 
-_GRACE: Final = 0.3  # for a command to leave when asked, and for its output to end after it
 _CONTINUATION_BYTES: Final = bytes(range(0x80, 0xC0))
 
 
 class Terminal:
     def __init__(self, request: v1.CreateTerminalRequest, cwd: Path, scope: Scope) -> None:
-        self.id = f"term_{os.urandom(8).hex()}"
+        self.id = new_id()
         self.scope = scope
         self.exit: asyncio.Future[v1.TerminalExitStatus] = asyncio.Future()
-        self.killed = asyncio.Event()
         limit = request.output_byte_limit
         self._limit = min(limit, MAX_OUTPUT) if isinstance(limit, int) else MAX_OUTPUT
         self._tail = bytearray()
         self._total = 0
-        self._output_ended = asyncio.Event()
-        env = environment({variable.name: variable.value for variable in request.env or ()})
-        command = _words(request, env.get("PATH"))
-        read_fd, write_fd = os.pipe()
-        self._reader = PipeReader(read_fd, self._received)
-        try:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": write_fd, "stderr": write_fd}
-            self._process = Process(command, cwd=cwd, env=env, **streams)
-        finally:
-            os.close(write_fd)  # if nothing started, this ends the reader too
-        cancellable = v2.TerminalCapabilities(v2.Supported())
-        scope.show(
-            v2.TerminalUpdate(self.id, shlex.join(command), str(cwd), capabilities=cancellable)
-        )
+        env = {variable.name: variable.value for variable in request.env or ()}
+        self._running = RunningCommand(self.id, _words(request, env.get("PATH")), str(cwd), env)
+        self.kill = self._running.stop
+        scope.show(self._running.announcement)
 
     async def run(self) -> None:
-        waits = [asyncio.ensure_future(w) for w in (self._process.wait(), self.killed.wait())]
-        try:
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for wait in waits:
-                wait.cancel()
-            await self._process.stop(_GRACE)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._output_ended.wait(), _GRACE)
-            self._reader.close()
-        code = self._process.returncode
-        signal = signal_name(-code) if code and code < 0 else None
-        status: Any = (UNSET, signal) if signal else (code, UNSET)
-        exited = v2.TerminalExitStatus(*status)
-        self.scope.show(v2.TerminalUpdate(self.id, exit_status=exited, capabilities=None))
-        self.exit.set_result(v1.TerminalExitStatus(*status))
+        await self._running.pump(self._received)
+        self.scope.show(self._running.farewell)
+        status = self._running.exit_status
+        self.exit.set_result(v1.TerminalExitStatus(status.exit_code, status.signal))
 
     def output(self) -> v1.TerminalOutputResponse:
         """The end of the output, cut between characters."""
@@ -79,14 +52,11 @@ class Terminal:
         text = getincrementaldecoder("utf-8")("replace").decode(data, done)
         return v1.TerminalOutputResponse(text, truncated, self.exit.result() if done else UNSET)
 
-    def _received(self, data: bytes) -> None:
-        if not data:
-            self._output_ended.set()
-            return
+    async def _received(self, data: bytes) -> None:
         if shown := data[: max(MAX_OUTPUT - self._total, 0)]:
             if self._total + len(data) >= MAX_OUTPUT:
                 shown += b"\n[The rest of the output is not shown]\n"
-            self.scope.show(v2.TerminalOutputChunk(self.id, b64encode(shown).decode()))
+            self.scope.show(v2.TerminalOutputChunk(self.id, to_base64(shown)))
         self._total += len(data)
         self._tail += data
         del self._tail[: max(len(self._tail) - self._limit, 0)]
@@ -127,18 +97,18 @@ class Terminals:
             return v1.WaitForTerminalExitResponse(status.exit_code, status.signal)
         if isinstance(request, v1.ReleaseTerminalRequest):
             del self._open[terminal.id]
-        terminal.killed.set()
+        terminal.kill()
         await asyncio.shield(terminal.exit)
         return v1.Empty()
 
     def stop(self, session_id: str, *, release: bool) -> None:
         for terminal in list(self._open.values()):
             if terminal.scope.session_id == session_id:
-                terminal.killed.set()
+                terminal.kill()
                 if release:
                     del self._open[terminal.id]
 
     async def close(self) -> None:
         for terminal in self._open.values():
-            terminal.killed.set()
+            terminal.kill()
         await self._tasks.wait()

@@ -6,7 +6,6 @@ the schema, its formats and EXT-1. Either way a reader is compiled once from a t
 
 from __future__ import annotations
 
-import binascii
 import re
 from collections.abc import Callable
 from functools import cache
@@ -16,6 +15,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import msgspec
 from msgspec import Meta, UnsetType
 
+from antiphon.protocol.binary import from_base64
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.model import Custom, JsonObject, Model, Opaque, Unknown
 
@@ -92,7 +92,7 @@ def _formatted(inner: Reader, form: Meta) -> Reader:
 
 def _is_base64(text: str) -> bool:
     try:
-        binascii.a2b_base64(text, strict_mode=True)
+        from_base64(text)
     except ValueError:
         return False
     return True

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import binascii
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
 from antiphon.protocol import v2
+from antiphon.protocol.binary import to_base64
 from antiphon.protocol.codec import encode
 from antiphon.protocol.model import JsonObject
 from antiphon.session.content import PIECE_SIZE, Content
@@ -98,8 +98,7 @@ def _differ_as_json(before: Any, value: Any) -> bool:
 def _pieces(grown: Any) -> list[Any]:
     if isinstance(grown, bytearray):
         starts = range(0, len(grown), PIECE_SIZE)
-        slices = (grown[start : start + PIECE_SIZE] for start in starts)
-        return [binascii.b2a_base64(data, newline=False).decode() for data in slices]
+        return [to_base64(grown[start : start + PIECE_SIZE]) for start in starts]
     return grown.pieces() if isinstance(grown, Content) else list(grown)
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import io
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterator
 from itertools import accumulate, takewhile
-from operator import eq
+from operator import add, eq
 from typing import Final, NamedTuple
 
 CONTEXT: Final = 3
@@ -61,28 +64,55 @@ def hunks_between(old_text: str, new_text: str) -> list[Hunk] | None:
 def _edits(old: list[str], new: list[str]) -> list[_Edit] | None:
     from difflib import SequenceMatcher
 
-    # difflib is quadratic, so it gets only what lies between the common head and tail.
+    edits, steps = [], 0
+    for old_from, old_to, new_from, new_to in _stretches(old, new):
+        matcher = SequenceMatcher(None, old[old_from:old_to], new[new_from:new_to])
+        # A search visits each old line, and each place where the new text has that line.
+        places: dict[str, list[int]] = matcher.b2j  # type: ignore[attr-defined]
+        cost = [0, *accumulate(1 + len(places.get(line, ())) for line in old[old_from:old_to])]
+        regions = [_Edit(0, old_to - old_from, 0, new_to - new_from)]
+        while regions:
+            region = regions.pop()
+            steps += cost[region.old_end] - cost[region.old_start]
+            if steps > MAX_STEPS:
+                return None
+            old_at, new_at, size = matcher.find_longest_match(*region)
+            if size:
+                regions.append(region._replace(old_start=old_at + size, new_start=new_at + size))
+                regions.append(region._replace(old_end=old_at, new_end=new_at))
+            elif region.old_start < region.old_end or region.new_start < region.new_end:
+                edits.append(_Edit(*map(add, region, (old_from, old_from, new_from, new_from))))
+    return edits
+
+
+def _stretches(old: list[str], new: list[str]) -> Iterator[_Edit]:
+    """Yield the parts that differ. difflib is quadratic, so it gets only those, one at a time."""
     head = _common(old, new)
     tail = _common(old[head:][::-1], new[head:][::-1])
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    matcher = SequenceMatcher(None, old, new)
-    # A search visits each old line, and each place where the new text has that line.
-    places: dict[str, list[int]] = matcher.b2j  # type: ignore[attr-defined]
-    cost = [0, *accumulate(1 + len(places.get(line, ())) for line in old)]
-    edits, steps = [], 0
-    regions = [_Edit(0, len(old), 0, len(new))]
-    while regions:
-        region = regions.pop()
-        steps += cost[region.old_end] - cost[region.old_start]
-        if steps > MAX_STEPS:
-            return None
-        old_at, new_at, size = matcher.find_longest_match(*region)
-        if size:
-            regions.append(region._replace(old_start=old_at + size, new_start=new_at + size))
-            regions.append(region._replace(old_end=old_at, new_end=new_at))
-        elif region.old_start < region.old_end or region.new_start < region.new_end:
-            edits.append(_Edit(*(head + position for position in region)))
-    return edits
+    old_from = new_from = 0
+    for old_to, new_to in [*_anchors(old, new), (len(old), len(new))]:
+        if old[old_from:old_to] != new[new_from:new_to]:
+            yield _Edit(head + old_from, head + old_to, head + new_from, head + new_to)
+        old_from, new_from = old_to + 1, new_to + 1
+
+
+def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+    """Return the most lines that each text has once and both in one order (patience diff)."""
+    in_old, in_new = Counter(old), Counter(new)
+    place = {line: at for at, line in enumerate(new) if in_new[line] == in_old[line] == 1}
+    ends: list[int] = []  # for each length of chain, the least new position that ends one
+    pairs = []
+    for old_at, line in enumerate(old):
+        if line in place:
+            length = bisect(ends, place[line])
+            ends[length : length + 1] = [place[line]]
+            pairs.append((length, old_at, place[line]))
+    chain: list[tuple[int, int]] = []
+    for length, old_at, new_at in reversed(pairs):
+        if length == len(ends) - len(chain) - 1:
+            chain.append((old_at, new_at))
+    return chain[::-1]
 
 
 def _common(old: list[str], new: list[str]) -> int:

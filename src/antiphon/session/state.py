@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import binascii
 from collections.abc import Callable
 from contextlib import suppress
 from operator import attrgetter
@@ -11,6 +10,7 @@ from typing import Any, Final
 from msgspec import UNSET, structs
 
 from antiphon.protocol import v2
+from antiphon.protocol.binary import from_base64
 from antiphon.session.content import Content
 from antiphon.session.items import (
     KINDS,
@@ -130,14 +130,10 @@ def _chunk_rule(kind: Kind) -> Rule:
             getattr(item, kind.grows).append(addition)
         else:
             with suppress(ValueError):  # TERM-4: bad base64 is skipped
-                item.output += _decoded(addition)
+                item.output += from_base64(addition)
         return item
 
     return add_content if kind.role else add_to_field  # messages are the hot path
-
-
-def _decoded(data: str) -> bytes:
-    return binascii.a2b_base64(data, strict_mode=True)
 
 
 def _upsert_rule(kind: Kind) -> Rule:
@@ -168,7 +164,7 @@ def _patch(state: SessionState, target: Any, update: Any, names: Any, blank: Any
             value = type(default)(value or ())  # a copy: chunks will append to it
         elif type(default) is bytearray:
             try:
-                value = bytearray(_decoded(value.data) if value else b"")
+                value = bytearray(from_base64(value.data) if value else b"")
             except ValueError:
                 continue
         elif value is None:

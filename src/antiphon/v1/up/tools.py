@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, Final
@@ -10,6 +9,7 @@ from typing import Any, Final
 from msgspec import UNSET
 
 from antiphon.protocol import v1, v2
+from antiphon.protocol.binary import to_base64
 from antiphon.session import SessionState, ToolCall
 from antiphon.session.items import FINAL_STATUSES
 from antiphon.v1.convert import block_up, path_up, recast
@@ -106,7 +106,7 @@ class Tools:
                 status = recast(v2.TerminalExitStatus, report, exitCode=report.get("exit_code"))
                 yield v2.TerminalUpdate(terminal_id, exit_status=status)
             elif isinstance(text := report.get("data"), str):
-                yield v2.TerminalOutputChunk(terminal_id, b64encode(text.encode()).decode())
+                yield v2.TerminalOutputChunk(terminal_id, to_base64(text.encode()))
 
 
 def _status(given: v1.ToolCallStatus | Any, known: ToolCall | None) -> Any:

@@ -1,0 +1,112 @@
+"""A program run for its output, as a terminal shows it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import subprocess
+from collections.abc import Awaitable, Callable
+from typing import Any, Final
+
+from msgspec import UNSET
+
+from antiphon.protocol import v2
+from antiphon.transport.pipe_reader import PipeReader
+from antiphon.transport.pipe_writer import widen
+from antiphon.transport.process import (
+    Command,
+    Environment,
+    Process,
+    command_line,
+    environment,
+    signal_name,
+)
+
+_KILL_GRACE: Final = 0.3
+_TRAILING_OUTPUT: Final = 0.2  # how long to listen to a descendant that left the group
+
+
+class RunningCommand:
+    """Starts at once, with no input. `pump` must follow: it owns the process from there on."""
+
+    returncode: int
+    """Once `pump` is over. It is negative for a signal."""
+
+    def __init__(
+        self, terminal_id: str, command: Command, cwd: str, env: Environment | None
+    ) -> None:
+        self.id = terminal_id
+        read_fd, write_fd = os.pipe()
+        self._reader = PipeReader(read_fd, self._received)
+        try:
+            widen(write_fd)
+            variables = environment({"ANTIPHON_STORE": None, **(env or {})})
+            streams = {"stdin": subprocess.DEVNULL, "stdout": write_fd, "stderr": write_fd}
+            self._process = Process(command, cwd=cwd, env=variables, **streams)
+        except BaseException:
+            self._reader.close()
+            raise
+        finally:
+            os.close(write_fd)
+        stoppable = v2.TerminalCapabilities(cancel=v2.Supported())
+        self.announcement = v2.TerminalUpdate(
+            terminal_id, command_line(command), cwd, capabilities=stoppable
+        )
+        self._output: asyncio.Queue[bytes] = asyncio.Queue()  # one read at a time
+        self._stop = asyncio.Event()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    async def pump(self, take: Callable[[bytes], Awaitable[None]]) -> None:
+        """Pass on stdout and stderr as fast as they are taken, until the process ends.
+
+        However this ends, the process and all that it started are gone by then.
+        """
+        ending = asyncio.ensure_future(self._end_tree())
+        try:
+            while data := await self._next_output(ending):
+                await take(data)
+                self._reader.resume()
+            await asyncio.shield(ending)
+        finally:
+            self._reader.close()
+            self.stop()
+            await ending
+
+    @property
+    def exit_status(self) -> v2.TerminalExitStatus:
+        if self.returncode < 0:
+            return v2.TerminalExitStatus(UNSET, signal_name(-self.returncode))
+        return v2.TerminalExitStatus(self.returncode)
+
+    @property
+    def farewell(self) -> v2.TerminalUpdate:
+        return v2.TerminalUpdate(self.id, exit_status=self.exit_status, capabilities=None)
+
+    def _received(self, data: bytes) -> None:
+        self._reader.pause()
+        self._output.put_nowait(data)
+
+    async def _next_output(self, ending: asyncio.Future[None]) -> bytes:
+        reading = asyncio.ensure_future(self._output.get())
+        try:
+            either: list[asyncio.Future[Any]] = [reading, ending]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not reading.done():
+                await asyncio.wait([reading], timeout=_TRAILING_OUTPUT)
+            return reading.result() if reading.done() else b""
+        finally:
+            reading.cancel()
+
+    async def _end_tree(self) -> None:
+        self.returncode = -9  # unless it tells us otherwise
+        waits = [asyncio.ensure_future(wait) for wait in (self._process.wait(), self._stop.wait())]
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
+            await self._process.stop(_KILL_GRACE)
+        if self._process.returncode is not None:
+            self.returncode = self._process.returncode
