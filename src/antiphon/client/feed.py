@@ -29,7 +29,7 @@ class Feed:
         self._segments: list[list[v2.SessionUpdate] | _Gap | Callable[[], object]] = []
         self._run: list[v2.SessionUpdate] | None = None
         self._gap: _Gap | None = None
-        self._reading: Iterator[v2.SessionUpdate] = iter(())
+        self.ready: Iterator[v2.SessionUpdate] = iter(())
         self._waiter: asyncio.Future[None] | None = None
         self._closed = False
         self._error: BaseException | None = None
@@ -61,28 +61,33 @@ class Feed:
 
     async def read(self) -> AsyncIterator[v2.SessionUpdate]:
         """Yield the updates. A later call goes on from where an earlier one was left."""
-        while True:
-            for update in self._reading:
+        for update in self.ready:
+            yield update
+        while await self.refill():
+            for update in self.ready:
                 yield update
-            if self._segments:
-                self._next_segment()
-            elif not self._closed:
-                if not self._waiter or self._waiter.done():
-                    self._waiter = asyncio.get_running_loop().create_future()
-                await self._waiter
-            elif self._error:
+
+    async def refill(self) -> bool:
+        """Wait for what follows the updates in `ready`. Return False at the end of the feed."""
+        while not self._segments:
+            if self._error:
                 raise self._error
-            else:
-                return
+            if self._closed:
+                return False
+            if not self._waiter or self._waiter.done():
+                self._waiter = asyncio.get_running_loop().create_future()
+            await self._waiter
+        self._next_segment()
+        return True
 
     def _next_segment(self) -> None:
         segment = self._segments.pop(0)
         if not self._segments:
             self._run, self._gap, self._room = None, None, self._bound
         if isinstance(segment, list):
-            self._reading = iter(segment)
+            self.ready = iter(segment)
         elif isinstance(segment, _Gap):
-            self._reading = iter(list(catch_up(segment.before, segment.after or self._state)))
+            self.ready = iter(list(catch_up(segment.before, segment.after or self._state)))
         else:
             segment()
 

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator, Generator
 from typing import TYPE_CHECKING, Any, Self
 
+from antiphon.client.feed import Feed
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.errors import REQUEST_CANCELLED, RequestError
@@ -70,8 +71,11 @@ class Prompt:
         return self._outcome is not None
 
     def __aiter__(self) -> AsyncIterator[v2.SessionUpdate]:
+        return self._iterate().read()
+
+    def _iterate(self) -> Feed:
         self._iterated = True
-        return self._feed.read()
+        return self._feed
 
     def __await__(self) -> Generator[Any, None, PromptResult]:
         if not self._iterated:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import UNSET
 
 from antiphon.client.callbacks import Callbacks
+from antiphon.client.feed import Feed
 from antiphon.client.prompt import Prompt
 from antiphon.client.view import View
 from antiphon.protocol import v2
@@ -84,7 +85,7 @@ class Session:
 
         It starts behind the last prompt's end, or where an earlier such loop was left.
         """
-        return self._view.updates()
+        return self._view.updates(Feed.read)
 
     def cancel(self) -> Awaitable[None]:
         """Stop the foreground work and the held prompts. Await the result to see ours end."""

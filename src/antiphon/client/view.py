@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
+from typing import TypeVar
 
 from antiphon.client.feed import Feed
 from antiphon.protocol import v2
 from antiphon.protocol.codec import encode
 from antiphon.session.endings import OBSERVED, Endings
 from antiphon.session.state import SessionState
+
+Reader = TypeVar("Reader")
 
 
 class View:
@@ -51,9 +54,9 @@ class View:
             self.drop_feed(self._standby)
             self._standby = None
 
-    def updates(self) -> AsyncIterator[v2.SessionUpdate]:
+    def updates(self, read: Callable[[Feed], Reader]) -> Reader:
         feed, self._standby = self._standby or self.open_feed(), None
-        reader = feed.read()
+        reader = read(feed)
         weakref.finalize(reader, self._left, feed).atexit = False
         return reader
 

@@ -1,0 +1,207 @@
+"""The client for scripts and notebooks: the async one, run for the length of each call.
+
+Nothing happens between calls, so `state` holds still while you read it, and the agent waits if it
+has more to say than the pipe holds. Use a connection from one thread at a time.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from antiphon.client import connect as async_connect
+from antiphon.client import connection as async_connection
+from antiphon.client import prompt as async_prompt
+from antiphon.client import session as async_session
+from antiphon.client.connection import Folder, SessionSetup
+from antiphon.client.feed import Feed
+from antiphon.client.prompt import PromptResult
+from antiphon.protocol import v2
+from antiphon.protocol.errors import ConnectionClosed
+from antiphon.protocol.model import JsonObject
+
+__all__ = ["Connection", "Prompt", "Session", "connect"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Loop:
+    def __init__(self) -> None:
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._thread = ThreadPoolExecutor(1, "antiphon-sync")
+        self.closed = False
+
+    def run(self, step: Callable[[], Awaitable[T]]) -> T:
+        if self.closed:
+            raise ConnectionClosed("The connection was closed")
+
+        async def main() -> T:
+            return await step()
+
+        return self._drive(lambda: self._runner.run(main()))
+
+    def close(self) -> None:
+        self.closed = True
+        with self._thread:
+            self._drive(self._runner.close)
+
+    def read(self, feed: Feed) -> Iterator[v2.SessionUpdate]:
+        """Enter the loop once for each batch of updates, not for each update."""
+        yield from feed.ready
+        while self.run(feed.refill):
+            yield from feed.ready
+
+    def _drive(self, run_loop: Callable[[], T]) -> T:
+        running = asyncio._get_running_loop()
+        if running is None:
+            return run_loop()
+        if not self.closed and running is self._runner.get_loop():
+            raise RuntimeError("A callback cannot make blocking calls on its own connection")
+        # A notebook's thread has a running loop already, and a thread can run only one.
+        outcome = self._thread.submit(run_loop)
+        try:
+            return outcome.result()
+        except KeyboardInterrupt:
+            loop = self._runner.get_loop()
+            loop.call_soon_threadsafe(loop.stop)
+            outcome.exception()
+            raise
+
+
+class _Blocking:
+    def __init__(self, inner: Any, loop: _Loop) -> None:
+        self._inner, self._loop = inner, loop
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Awaitable[T]],
+) -> Callable[Concatenate[_Blocking, P], T]:
+    @wraps(method)
+    def call(self: _Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._loop.run(lambda: method(self._inner, *args, **kwargs))
+
+    return call
+
+
+class Prompt(_Blocking):
+    """Iterate over it for the updates until its work ends, or ask for the `result`."""
+
+    _inner: async_prompt.Prompt
+
+    def __iter__(self) -> Iterator[v2.SessionUpdate]:
+        return self._loop.read(self._inner._iterate())
+
+    def result(self) -> PromptResult:
+        """Wait for the end of the work."""
+        return self._loop.run(lambda: self._inner)
+
+    cancel = _blocking(async_prompt.Prompt.cancel)
+
+
+class Session(_Blocking):
+    """As `antiphon.Session`, without `await`."""
+
+    _inner: async_session.Session
+
+    def __init__(self, inner: async_session.Session, loop: _Loop) -> None:
+        super().__init__(inner, loop)
+        self.id, self.cwd, self.state = inner.id, inner.cwd, inner.state
+
+    @property
+    def children(self) -> dict[str, Session]:
+        return {key: Session(child, self._loop) for key, child in self._inner.children.items()}
+
+    def prompt(
+        self,
+        *content: str | v2.ContentBlock,
+        key: str | None = None,
+        meta: JsonObject | None = None,
+    ) -> Prompt:
+        async def send() -> Prompt:
+            return Prompt(self._inner.prompt(*content, key=key, meta=meta), self._loop)
+
+        return self._loop.run(send)
+
+    def updates(self) -> Iterator[v2.SessionUpdate]:
+        return self._inner._view.updates(self._loop.read)
+
+    cancel = _blocking(async_session.Session.cancel)
+    cancel_tool_call = _blocking(async_session.Session.cancel_tool_call)
+    cancel_terminal = _blocking(async_session.Session.cancel_terminal)
+    set_config = _blocking(async_session.Session.set_config)
+    set_title = _blocking(async_session.Session.set_title)
+    close = _blocking(async_session.Session.close)
+
+
+class Connection(_Blocking):
+    """As `antiphon.Connection`, without `await`. Use it in a `with` block, or `close` it."""
+
+    _inner: async_connection.Connection
+
+    def __init__(self, inner: async_connection.Connection) -> None:
+        super().__init__(inner, _Loop())
+        try:
+            self._loop.run(inner.__aenter__)
+        except BaseException:
+            self._loop.close()
+            raise
+        self.protocol_version, self.info = inner.protocol_version, inner.info
+        self.capabilities, self.auth_methods = inner.capabilities, inner.auth_methods
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if not self._loop.closed:
+            try:
+                self._loop.run(self._inner.__aexit__)
+            finally:
+                self._loop.close()
+
+    def new_session(self, cwd: Folder = ".", **setup: Unpack[SessionSetup]) -> Session:
+        return Session(self._loop.run(lambda: self._inner.new_session(cwd, **setup)), self._loop)
+
+    def resume_session(
+        self,
+        session_id: str,
+        cwd: Folder | None = None,
+        *,
+        replay: bool = True,
+        **setup: Unpack[SessionSetup],
+    ) -> Session:
+        resume = self._inner.resume_session
+        return Session(
+            self._loop.run(lambda: resume(session_id, cwd, replay=replay, **setup)), self._loop
+        )
+
+    def list_sessions(self, cwd: Folder | None = None) -> list[v2.SessionInfo]:
+        async def collect() -> list[v2.SessionInfo]:
+            return [info async for info in self._inner.list_sessions(cwd)]
+
+        return self._loop.run(collect)
+
+    set_title = _blocking(async_connection.Connection.set_title)
+    delete_session = _blocking(async_connection.Connection.delete_session)
+    login = _blocking(async_connection.Connection.login)
+    logout = _blocking(async_connection.Connection.logout)
+    auth_status = _blocking(async_connection.Connection.auth_status)
+    request: Callable[..., Any] = _blocking(async_connection.Connection.request)
+    notify: Callable[..., None] = _blocking(async_connection.Connection.notify)
+
+
+def _opening(make: Callable[P, async_connection.Connection]) -> Callable[P, Connection]:
+    def connect(*args: P.args, **kwargs: P.kwargs) -> Connection:
+        """Connect at once. It takes the arguments of `antiphon.connect`."""
+        return Connection(make(*args, **kwargs))
+
+    return connect
+
+
+connect = _opening(async_connect.connect)

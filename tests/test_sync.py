@@ -1,0 +1,85 @@
+"""The blocking client, from a script's thread and from one whose event loop is running."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+
+import pytest
+
+import antiphon.sync
+from antiphon.protocol import v2
+from tests.support.agents import agent_script
+
+HANDLER = """
+await turn.say(turn.text)
+if turn.text == "ask":
+    await turn.require("Go on?")
+    turn.session.start_turn(lambda turn: turn.usage(1, 2))
+elif turn.text == "wait":
+    await asyncio.Event().wait()
+"""
+
+
+@pytest.fixture(params=["script", "notebook"])
+def run(request):
+    async def cell(code):
+        code()
+
+    if request.param == "script":
+        yield lambda code: code()
+    else:
+        loop = asyncio.new_event_loop()
+        yield lambda code: loop.run_until_complete(cell(code))
+        loop.close()
+
+
+@pytest.fixture
+def command(tmp_path):
+    return [sys.executable, agent_script(tmp_path, HANDLER, "agent.toggle('brief', 'Brief')")]
+
+
+def test_a_conversation(run, command, version, tmp_path):
+    @run
+    def converse():
+        options = {"v2": version == 2, "on_permission": antiphon.allow_all}
+        with antiphon.sync.connect(command, **options) as agent:
+            session = agent.new_session(tmp_path)
+            chunks = [u for u in session.prompt("one") if isinstance(u, v2.AgentMessageChunk)]
+            assert [chunk.content.text for chunk in chunks] == ["one"]
+            assert session.prompt("ask").result().text == "ask"
+            assert v2.UsageUpdate(1, 2) in session.updates()
+            waiting = session.prompt("wait")
+            assert any(isinstance(update, v2.AgentMessageChunk) for update in waiting)
+            assert waiting.cancel().stop_reason == "cancelled"
+            session.set_config("brief", True)
+            session.close()
+            [info] = agent.list_sessions()
+            state = agent.resume_session(info.session_id).state
+            assert (len(state.messages), state.config) == (6, {"brief": True})
+            assert (agent.protocol_version, agent.info.name) == (version, "script")
+        with pytest.raises(antiphon.ConnectionClosed):
+            session.prompt("too late")
+
+
+def test_an_interrupt_leaves_the_connection_usable(run, command):
+    def interrupt(session, update):
+        if isinstance(update, v2.AgentMessageChunk) and update.content.text == "wait":
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    @run
+    def converse():
+        with antiphon.sync.connect(command, v2=True, on_update=interrupt) as agent:
+            session = agent.new_session()
+            with pytest.raises(KeyboardInterrupt):
+                session.prompt("wait").result()
+            session.cancel()
+            assert session.prompt("again").result().text == "again"
+
+
+def test_a_failure_to_connect_leaves_nothing_open(run):
+    @run
+    def converse():
+        with pytest.raises(antiphon.ConnectionClosed, match="Cannot start"):
+            antiphon.sync.connect([os.devnull])
