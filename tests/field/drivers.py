@@ -85,8 +85,13 @@ class TypeScript:
         await self._puppet.notify("session/cancel", sessionId=self._id)
 
     def _updates(self):
-        heard = self._puppet.heard("session/update")
-        return [params["update"] for params in heard if params["sessionId"] == self._id]
+        updates = []
+        for event in self._puppet.events("heard", params={"sessionId": self._id}):
+            if event["method"] == "session/update":
+                updates.append(event["params"]["update"])
+            elif call := (event["params"].get("subject") or {}).get("toolCall"):  # PERM-2
+                updates.append({"sessionUpdate": "tool_call_update", **call})
+        return updates
 
     def _allow(self):
         asked = self._puppet.events("heard", method="session/request_permission")

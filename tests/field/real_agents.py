@@ -15,7 +15,7 @@ import traceback
 from pathlib import Path
 
 from antiphon.check import Monitor
-from antiphon.session import catch_up
+from antiphon.session.catch_up import catch_up_items
 from tests.field import real_clients
 from tests.field.drivers import Ours, TypeScript
 from tests.support.agents import gone
@@ -81,7 +81,7 @@ class Trial:
         replayed, before = self.client.state, self._before
         if replayed.timeline == before.timeline:
             return "exact"
-        assert not self._bridged, list(catch_up(replayed, before))
+        assert not self._bridged, list(catch_up_items(replayed, before))
         asked = "".join(message.text for message in replayed.user_messages.values())
         assert all(message.text in asked for message in before.user_messages.values())
         return "the agent's own"

@@ -64,7 +64,7 @@ def toad(program, scene):
         """Keys that come before the screen is drawn are lost, so let it settle first."""
         settled = float("inf")
         while time.monotonic() < settled:
-            assert time.monotonic() < deadline, f"Toad never came to {after}"
+            assert time.monotonic() < deadline, f"Toad stopped short of {keys!r}"
             if select.select([ours], [], [], 0.1)[0]:
                 os.read(ours, 65536)
             if scene.has(after):
@@ -77,7 +77,8 @@ def toad(program, scene):
         try:
             press(f"\x1b[200~{PROMPT}\x1b[201~", after="sessionId")  # pasted, past the slash menu
             press("\r", after="sessionId")
-            press("a", after="session/request_permission")
+            while not scene.has('"selected"'):
+                press("a", after="session/request_permission")
             press("\x11", after="stopReason")
             with suppress(subprocess.TimeoutExpired):
                 process.wait(5)

@@ -70,7 +70,7 @@ def initialize(params):
     login = {"type": "agent", "methodId": "key"} if V2 else {"id": "key"}
     common = {"authMethods": [login | {"name": "Key"}], "_meta": META}
     if V2:
-        session = {"delete": {}, "title": {}, "fork": {}, "_meta": META}
+        session = {"delete": {}, "title": {}, "fork": {}, "mcp": {"stdio": {}}, "_meta": META}
         capabilities = {"session": session, "providers": {}, "_meta": META}
         info = {"name": "plain", "version": "1"}
         return {"protocolVersion": 2, "info": info, "capabilities": capabilities, **common}
@@ -149,6 +149,8 @@ def work(session_id, order, rest=""):
         say(session_id, " / ".join(sessions[session_id]["prompts"]))
     elif order == "settings":
         say(session_id, " ".join(name for name in os.environ if name.startswith("ANTIPHON_")))
+    elif order == "grumble":
+        print("grumble " * int(rest), file=sys.stderr, flush=True)
     elif order == "mode":
         say(session_id, status["mode"])
     elif order == "raw":

@@ -1,5 +1,7 @@
 """What the bridge passes on, and what it keeps from the agent."""
 
+import os
+
 import pytest
 
 import antiphon
@@ -91,6 +93,18 @@ async def test_v2_is_offered_only_on_request_and_each_command_has_a_store(behind
             listed.append(len([info async for info in agent.list_sessions()]))
     assert [offer["protocolVersion"] for offer in behind.heard("initialize")] == [1, 2, 2]
     assert listed == [1, 1, 2]
+
+
+@pytest.mark.parametrize("behind", [1], indirect=True)
+async def test_stderr_is_passed_on_and_holds_nothing_up_if_unread(behind, tmp_path):
+    os.mkfifo(log := tmp_path / "log")
+    reading = os.open(log, os.O_RDWR)
+    with open(reading, "rb", buffering=0) as stderr:
+        logged = ["sh", "-c", 'exec "$@" 2> "$0"', str(log), *behind.bridge()]
+        async with antiphon.connect(logged, v2=True) as agent:
+            session = await agent.new_session(tmp_path)
+            assert (await session.prompt("grumble 1000000")).stop_reason == "end_turn"
+            assert stderr.read(7) == b"grumble"
 
 
 def test_a_store_is_named_after_the_program_and_never_its_arguments(tmp_path, monkeypatch):

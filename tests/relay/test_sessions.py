@@ -6,6 +6,7 @@ import pytest
 
 import antiphon
 from antiphon import RequestError
+from antiphon.protocol import v2
 from antiphon.protocol.codec import encode
 from antiphon.store import open_store
 from antiphon.store.contract import whole
@@ -97,6 +98,20 @@ async def test_title_and_close_reach_the_agent(behind, tmp_path):
         await session.close()
         assert behind.heard("session/close") == [{"sessionId": session.id}]
         assert [info.title async for info in agent.list_sessions()] == ["My Work"]
+        assert (await agent.resume_session(session.id)).state.title == "My Work"
+
+
+@pytest.mark.rule("RES-12")
+async def test_resuming_an_open_session_passes_on_changed_servers_only(behind, tmp_path):
+    servers = [v2.StdioMcpServer("tools", "/bin/true")]
+    async with antiphon.connect(behind.bridge(), v2=True) as agent:
+        session = await agent.new_session(tmp_path)
+        await session.prompt("one")
+        for wanted in ([], servers, servers):
+            session = await agent.resume_session(session.id, tmp_path, mcp_servers=wanted)
+            assert texts(session) == ["one", "one"]
+    (resumed,) = behind.heard("session/resume", "session/load")
+    assert resumed["mcpServers"][0]["name"] == "tools"
 
 
 @pytest.mark.rule("CLOSE-1")

@@ -9,7 +9,7 @@ from antiphon.client.targets import Reachable
 from antiphon.host.host import Host
 from antiphon.protocol.limits import Limits
 from antiphon.relay.backend import RelayBackend
-from antiphon.relay.tether import TetheredProgram
+from antiphon.relay.program import StderrEcho, TetheredProgram
 from antiphon.relay.upstream import Launch
 from antiphon.settings import v2_flag
 from antiphon.store import StoreSetting, open_store
@@ -38,7 +38,7 @@ def relay_host(
     """
     if not isinstance(target, Reachable):
         name = name or store_name(target)
-        target = TetheredProgram(target, agent_environment())
+        target = TetheredProgram(target, agent_environment(), None if shared else StderrEcho())
     if not (store or name or os.environ.get("ANTIPHON_STORE")):
         store = ":memory:"
     sessions, limits = open_store(store, name or ""), limits or Limits()

@@ -35,6 +35,10 @@ class Prompts:
         self._echoes: dict[str, None] = {}  # in order, and so far with no answer
         self._awaited: dict[str, asyncio.Event] = {}
 
+    @property
+    def under_way(self) -> bool:
+        return self.unstarted or self._pending > 0
+
     def forward(self, call: Call, run: Run) -> None:
         self._pending += 1
         run.send(call.relayed(call.method, call.params, partial(self._answered, call, run.valve)))

@@ -13,14 +13,14 @@ from antiphon.session.tree import SessionTree
 Opened = v2.NewSessionResponse | v2.ResumeSessionResponse
 
 
-def news(
-    ours: SessionTree, told: SessionTree, response: Opened, *, importing: bool
-) -> list[v2.SessionNotification]:
+def news(ours: SessionTree, told: SessionTree, response: Opened) -> list[v2.SessionNotification]:
     """Return the updates that add to `ours` what was `told`, and never repeat its history."""
     root = told.root
     root.config_options = response.config_options or root.config_options
     # An agent may announce its commands only after the response, and until then ours stand.
     root.commands = response.available_commands or root.commands or ours.root.commands
+    root.info.title = root.title or ours.root.title
+    importing = root.timeline and not ours.root.timeline
     return list(told.updates_since(ours, catch_up if importing else _present))
 
 

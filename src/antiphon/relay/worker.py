@@ -54,6 +54,7 @@ class RelayWorker:
         self.hosted = hosted
         self._upstream = upstream
         self._setup = setup
+        self._applied = _surroundings(setup)  # what the agent was last told of it
         self._run: Run | None = None  # the one that has this session open
         self._told: SessionTree | None = None  # takes the updates while the agent resumes
         self._changing = asyncio.Lock()  # held while the agent opens, closes or loses the session
@@ -78,6 +79,8 @@ class RelayWorker:
             journal.record = structs.replace(journal.record, upstream_id=agents_id)
         self._opened(run, SessionTree(self.hosted.id), run.created.pop(agents_id))
         run.adopt(self)
+        if not run.alive:  # it died while the session was being stored
+            self.lose(run.link.peer.ended.result())
         await self.hosted.published()
 
     async def import_session(self) -> None:
@@ -85,11 +88,13 @@ class RelayWorker:
         await self.hosted.published()
 
     async def reopen(self, caller: Caller, setup: Setup) -> None:
-        changed = _surroundings(setup) != _surroundings(self._setup)
         self._setup = setup
         async with self._changing:
+            await self.hosted.published()
+            # In the midst of work, a resume's updates could not be told from live ones.
+            at_rest = not (self.hosted.tree.working or self._prompts.under_way)
             try:
-                if not self._run or (changed and not self.hosted.tree.working):
+                if not self._run or (at_rest and _surroundings(setup) != self._applied):
                     await self._restore()
             except (RequestError, ConnectionClosed) as error:
                 if self._run or getattr(error, "code", None) == AUTH_REQUIRED:
@@ -141,8 +146,8 @@ class RelayWorker:
                 run.forget(self)
 
     def _opened(self, run: Run, told: SessionTree, response: Opened) -> None:
-        ours = self.hosted.tree
-        updates = news(ours, told, response, importing=not ours.root.timeline)
+        updates = news(self.hosted.tree, told, response)
+        self._applied = _surroundings(self._setup)
         self._run, self._told, self._options = run, None, told.root.config_options
         self.hosted.meta = response.meta
         self._commit(Entry(updates))  # as one entry, so that no import is ever partial
@@ -195,7 +200,8 @@ class RelayWorker:
         hosted = self.hosted
         await hosted.published()
         if self._prompts.unstarted and not hosted.tree.root.busy:
-            hosted.emit(v2.SessionNotification(hosted.id, v2.StateUpdate("running")))  # STATE-1
+            running = v2.StateUpdate("running", hosted.tree.root.status.background)
+            hosted.emit(v2.SessionNotification(hosted.id, running))  # STATE-1
         self._prompts.unstarted = False
         endings = [
             v2.SessionNotification(session_id, update)

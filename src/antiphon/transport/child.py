@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 
 from antiphon.protocol.errors import ConnectionClosed
@@ -28,7 +28,12 @@ class ChildTransport(PipeTransport):
     local = True
 
     def __init__(
-        self, command: Command, *, cwd: str | os.PathLike[str] | None, env: Mapping[str, str]
+        self,
+        command: Command,
+        *,
+        cwd: str | os.PathLike[str] | None,
+        env: Mapping[str, str],
+        on_stderr: Callable[[bytes], object] | None = None,
     ) -> None:
         with ExitStack() as theirs, ExitStack() as ours:
             stdin, write_fd = os.pipe()
@@ -49,6 +54,7 @@ class ChildTransport(PipeTransport):
         self.pid = self._process.pid
         self._name = _shown(command)
         self._stderr = b""
+        self._on_stderr = on_stderr
         self._stderr_ended = asyncio.Event()
         self._stderr_reader = PipeReader(stderr_fd, self._stderr_received)
         self._how = "exited"
@@ -79,6 +85,8 @@ class ChildTransport(PipeTransport):
         self._stderr = (self._stderr + data[-STDERR_TAIL:])[-STDERR_TAIL:]
         if not data:
             self._stderr_ended.set()
+        elif self._on_stderr:
+            self._on_stderr(data)
         elif logger.isEnabledFor(logging.DEBUG):
             logger.debug("%r", data.decode(errors="replace"))
 
