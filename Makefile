@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint generate bench node crash recordings
+# Tests and benchmarks start many processes, which would each compile the package afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint generate bench node crash cuts recordings real-agents
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -39,6 +42,14 @@ bench: .venv/installed node_modules/installed
 crash: .venv/installed
 	CRASH_SEEDS=200 $(BIN)/pytest -q -n auto tests/store/test_crash.py
 
+# Cuts clients' connections at points drawn from 200 seeds. `make test` runs eight.
+cuts: .venv/installed
+	CUT_SEEDS=200 $(BIN)/pytest -q -n auto tests/client/test_reconnecting.py -k seeded
+
 # Plays a folder of real agents' recordings to the client: make recordings FOLDER=path
 recordings: .venv/installed node
 	$(BIN)/python -m tests.field.recordings $(FOLDER)
+
+# Runs released agents, and acpx and Toad from PATH: make real-agents TOOL=launcher [ONLY=names]
+real-agents: .venv/installed node
+	$(BIN)/python -m tests.field.real_agents $(TOOL) $(ONLY)

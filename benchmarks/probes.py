@@ -72,7 +72,7 @@ class Pair:
         return sum(process.memory_info().rss for process in processes) / MIB
 
 
-def _environment(side: Side, workload: Workload, run: Run) -> dict[str, str]:
+def environment(side: Side, workload: Workload, run: Run) -> dict[str, str]:
     scratch = Path(tempfile.mkdtemp(dir=run.scratch))
     path = scratch / "workload.json"
     path.write_text(json.dumps(asdict(workload)))
@@ -83,7 +83,7 @@ def _environment(side: Side, workload: Workload, run: Run) -> dict[str, str]:
 @asynccontextmanager
 async def paired(side: Side, workload: Workload, run: Run) -> AsyncIterator[Pair]:
     workload = workload.shrunk(run.shrink)
-    env = _environment(side, workload, run)
+    env = environment(side, workload, run)
     async with AsyncExitStack() as stack:
         server, target = None, side.agent
         if side.scheme:
@@ -170,7 +170,7 @@ def start_up(side: Side) -> Probe:
 
     @asynccontextmanager
     async def start(run: Run) -> AsyncIterator[Sampler]:
-        env = _environment(side, ONE_TURN, run)
+        env = environment(side, ONE_TURN, run)
 
         async def sample() -> float:
             began = time.perf_counter()

@@ -6,13 +6,17 @@ import sys
 from collections.abc import Sequence
 
 from benchmarks import workloads
+from benchmarks.crowds import connected_sessions, watchers
 from benchmarks.in_process import appending, diffing, listing
 from benchmarks.probes import command, duration, memory, rate, start_up
 from benchmarks.sides import (
     ANTIPHON,
+    BRIDGED,
+    BRIDGED_V1,
     ON_SQLITE,
     OURS,
     PEERS,
+    SERVED,
     V1_AGENT,
     V1_CLIENT,
     V1_PEERS,
@@ -53,6 +57,11 @@ def footprint(role: str) -> Row:
     return Row(f"{role}-memory", f"Memory of the {role}", "MiB", ours, peers, 0.6)
 
 
+def on_loopback(scheme: str, title: str) -> Row:
+    rivals = [peer.over(scheme) for peer in PEERS]
+    return race(scheme, title, CHUNKS, "chunks/s", 3, rivals, OURS.over(scheme, SERVED.agent))
+
+
 ROWS = [
     race("chunks", "16-byte chunks", CHUNKS, "chunks/s", 6, PEERS),
     race("turns", "One-chunk turns", TURNS, "turns/s", 3),
@@ -65,6 +74,8 @@ ROWS = [
     race("v1-up", "Chunks from a v1 agent", CHUNKS, "chunks/s", 3, V1_PEERS, V1_AGENT),
     race("v1-down", "Chunks to a v1 client", CHUNKS, "chunks/s", 3, V1_PEERS, V1_CLIENT),
     race("v1-turns", "One-chunk turns in v1", TURNS, "turns/s", 2, V1_PEERS, V1_CLIENT),
+    race("bridge", "Chunks through the bridge", CHUNKS, "chunks/s", 1, PEERS, BRIDGED),
+    race("bridge-v1", "A v1 agent's chunks, bridged", CHUNKS, "chunks/s", 1, PEERS, BRIDGED_V1),
     race("mix", "A coding agent's mix", workloads.MIX, "turns/s", 4),
     race("cjk", "CJK and emoji text", workloads.WIDE_TEXT, "chunks/s", 2, PEERS),
     race("meta", "Heavy `_meta`", workloads.HEAVY_META, "chunks/s", 2, PEERS),
@@ -72,6 +83,24 @@ ROWS = [
     race("terminal", "100 MB from a terminal", workloads.TERMINAL, "output MiB/s", 2),
     race("long-session", "10,000 turns in a session", workloads.LONG_SESSION, "turns/s", 2),
     race("many-sessions", "1,000 sessions at once", workloads.MANY_SESSIONS, "turns/s", 2),
+    on_loopback("ws", "Chunks over WebSocket"),
+    on_loopback("http", "Chunks over HTTP"),
+    Row(
+        "connected",
+        "Server with 1,000 connected sessions",
+        "MiB",
+        connected_sessions(workloads.MANY_SESSIONS),
+        [],
+        300,
+    ),
+    Row(
+        "watchers",
+        "100 watchers beside a stalled one",
+        "ms",
+        watchers("with it", workloads.WATCHED, 100, stalled=1),
+        [watchers("without it", workloads.WATCHED, 100, stalled=0)],
+        1.1,
+    ),
     Row(
         "replay",
         "Replay of 100,000 chunks",

@@ -76,6 +76,17 @@ V1_CLIENT = replace(
 )
 
 
+def bridged(label: str, flag: str) -> Side:
+    """The bridge keeps its log in SQLite, and the agent behind it keeps none."""
+    agent = [ANTIPHON, "bridge", flag, "--", "env", "ANTIPHON_STORE=:memory:", *OURS.agent]
+    return replace(ON_SQLITE, label=label, agent=agent)
+
+
+BRIDGED = bridged("Antiphon through the bridge", "--v2")
+BRIDGED_V1 = bridged("Antiphon through the bridge to a v1 agent", "--no-v2")
+SERVED = OURS.over("ws", [ANTIPHON, "serve", "--port", "0", "--app", "benchmarks.ours.agent:agent"])
+
+
 @asynccontextmanager
 async def running(
     command: Sequence[str], env: Mapping[str, str], *, server: bool = False

@@ -89,6 +89,10 @@ class Access:
         self._starting = asyncio.Lock()
         self._started = self._closed = False
 
+    @property
+    def connections(self) -> int:
+        return len(self._connections)
+
     def check_address(self, request: HTTPConnection) -> None:
         """Raise 403 for a request that another site had a browser make."""
         host = request.headers.get("host", "").lower()
@@ -124,7 +128,7 @@ class Access:
         Raises `ConnectionClosed` if the server is full or has stopped.
         """
         await self.start()
-        if len(self._connections) >= self._max_connections:
+        if self.connections >= self._max_connections:
             raise ConnectionClosed(f"Over the limit of {self._max_connections} connections")
         guard = self._guard._replace(watch_only=visitor.watch_only)
         return self._connections.spawn(self.host.serve(transport, user=visitor.user, guard=guard))

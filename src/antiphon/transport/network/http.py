@@ -24,7 +24,8 @@ from antiphon.transport.network.routing import Route, route_of
 _TIMEOUT: Final = httpx2.Timeout(60, connect=10)  # a quiet stream has a comment every 15 s
 _POOL: Final = httpx2.Limits(max_connections=None, keepalive_expiry=2)  # servers allow 5 s
 _PARALLEL_POSTS: Final = 8
-_BAD_MESSAGE: Final = (400, 409, 413, 501)  # any other failure is the connection's
+# Any other failure is the connection's.
+_BAD_MESSAGE: Final = {400: "as invalid", 409: "as a conflict", 413: "as over its size limit"}
 _SETTLE: Final = 0.1
 _UNKNOWN: Final = (None, None)
 _VISIBLE_ASCII: Final = "".join(map(chr, range(ord("!"), ord("~") + 1)))
@@ -119,7 +120,8 @@ class _Http(NetworkTransport):
         response = await self._client.post(self._address.url, content=frame, headers=headers)
         self._address.keep_cookies(response.headers.get_list("Set-Cookie"))
         if response.status_code in _BAD_MESSAGE and route.is_request and self._id:
-            self._fail(route, f"The server refused {route.method} ({response.status_code})")
+            why = _BAD_MESSAGE[response.status_code]
+            self._fail(route, f"The server refused {route.method} {why}")
         elif not response.is_success:
             raise refusal(self._address.name, response.status_code)
         elif route.method == "initialize":
