@@ -32,6 +32,8 @@ def inward(line):
         params.clear()
     elif FAULT == "forgets keys" and key:
         params["idempotencyKey"] += str(os.getpid())
+    elif FAULT == "makes no sessions" and b"session/new" in line:
+        params.clear()
     elif FAULT == "ignores cancels" and b"session/cancel" in line:
         return b""
     return json.dumps(message).encode() + b"\n"
@@ -43,6 +45,10 @@ def outward(line):
     is_prompt = update.get("sessionUpdate") == "user_message"
     if FAULT == "never ends" and update.get("state") == "idle":
         return b""
+    if FAULT == "wants a terminal" and "sessionId" in message.get("result", {}):
+        params = {"sessionId": message["result"]["sessionId"], "command": "ls"}
+        request = {"jsonrpc": "2.0", "id": "t", "method": "terminal/create", "params": params}
+        return line + json.dumps(request).encode() + b"\n"
     if FAULT == "echoes keys" and is_prompt:
         update["_meta"] = {"key": key}
     elif FAULT == "renames prompts" and is_prompt and not key:

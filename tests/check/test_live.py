@@ -38,7 +38,7 @@ async def test_the_demo_agent_is_clean_and_is_allowed_nothing(version, tmp_path)
     tools = [f"/write {tmp_path}/a text", f"/run touch {tmp_path}/b", "/delegate some words"]
     settings = Settings(v2=version == 2, slow_prompt="/sleep 0.3", tool_prompts=tools)
     report = await check_agent(DEMO, settings)
-    assert (report.version, report.breaches, report.notes) == (version, [], [])
+    assert (report.version, report.breaches, report.stopped) == (version, [], {})
     passed = {check for check, _ in report.passes}
     assert passed >= {check for check in LIVE_CHECKS if check.level(version)}
     assert report.statuses()["CANCEL-4"] == report.statuses()["PERM-1"] == "passed"
@@ -55,7 +55,7 @@ async def test_a_fault_is_found(fault):
     waits = fault in ("lingers", "never ends", "ignores cancels")
     settings = Settings(slow_prompt="/sleep 60", timeout=5 if waits else 60)
     report = await check_agent([*FAULTY, fault], settings, only=[scenario])
-    assert report.failures[check, "agent"], report.notes
+    assert report.failures[check, "agent"], report.stopped
     assert {breach.scenario.removesuffix("-2") for breach in report.breaches} == {scenario}
 
 
@@ -66,6 +66,20 @@ async def test_a_fault_is_found(fault):
 async def test_an_agent_that_cannot_be_checked_is_an_error(program, problem):
     with pytest.raises(ConnectionClosed, match=problem):
         await check_agent([sys.executable, "-c", program], Settings(timeout=2))
+
+
+async def test_what_was_not_offered_is_refused_and_reported(tmp_path):
+    settings = Settings(v2=False, record=tmp_path)
+    report = await check_agent([*FAULTY, "wants a terminal"], settings, only=["prompts"])
+    assert [breach.rule for breach in report.breaches] == ["INIT-10"]
+    assert '"id":"t","error":{"code":-32601' in (tmp_path / "prompts.jsonl").read_text()
+
+
+def test_an_agent_that_cannot_be_put_to_work_is_not_clean():
+    result = check("--only", "prompts,keys", "--", *FAULTY, "makes no sessions")
+    assert result.returncode == 1
+    assert "Stopped early: prompts, keys: session/new got error -32602" in result.stdout
+    assert result.stdout.endswith("Incomplete: no rule broken.\n")
 
 
 def test_the_formats_agree_and_keep_an_agents_text_harmless(tmp_path):

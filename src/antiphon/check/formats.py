@@ -12,6 +12,12 @@ from antiphon.check.report import Report
 from antiphon.protocol.model import JsonObject
 from antiphon.session.ansi import CONTROLS
 
+_TOTALS: Final = {
+    "tests": "testcase",
+    "failures": "failure",
+    "errors": "error",
+    "skipped": "skipped",
+}
 _NOT_FOR_XML: Final = re.compile(f"[{CONTROLS}\ud800-\udfff\ufffe\uffff]")
 
 
@@ -22,6 +28,7 @@ def as_json(report: Report, *, strict: bool = False) -> JsonObject:
         "protocolVersion": report.version,
         "rules": report.statuses(),
         "checks": msgspec.to_builtins(report.outcomes()),
+        "stopped": report.stopped,
         "notes": report.notes,
     }
 
@@ -42,7 +49,10 @@ def as_junit(report: Report, *, strict: bool = False) -> bytes:
             detail.text = _safe("\n".join(map(str, outcome.breaches)))
         elif outcome.status != "passed":
             ElementTree.SubElement(case, "skipped", message=outcome.status)
-    for total, tag in ("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped"):
+    for scenario, reason in report.stopped.items():
+        case = ElementTree.SubElement(suite, "testcase", classname="scenario", name=scenario)
+        ElementTree.SubElement(case, "error", message=_safe(reason))
+    for total, tag in _TOTALS.items():
         suite.set(total, str(len(suite.findall(f".//{tag}"))))
     ElementTree.SubElement(suite, "system-out").text = _safe("\n".join(report.notes))
     ElementTree.indent(root)

@@ -14,7 +14,7 @@ from itertools import count
 from typing import Any, Final
 
 from antiphon import __version__
-from antiphon.check.conversation import Message
+from antiphon.check.conversation import Message, updates
 from antiphon.check.monitor import Monitor
 from antiphon.check.recording import Recorder, parse
 from antiphon.check.report import Check, Side
@@ -27,7 +27,7 @@ from antiphon.transport.child import ChildTransport
 from antiphon.transport.process import Command, environment
 
 _INFO: Final = {"name": "antiphon-check", "version": __version__}
-_OUTPUT: Final = ("agent_message", "agent_thought", "tool_call", "terminal")
+_OUTPUT: Final = tuple(updates("agent_", "tool_call", "terminal"))  # the starts of their names
 
 
 class Stuck(Exception):
@@ -147,7 +147,7 @@ class Probe:
             self._see("agent", frame)
             message = self.talk.message
             self.on_line(message)
-            if message.topic.removeprefix("update:").startswith(_OUTPUT):
+            if message.topic.startswith(_OUTPUT):
                 self.outputs += 1
                 self.tool_updates += message.topic.startswith("update:tool_call")
             elif message.request and message.request.place.line == message.line:

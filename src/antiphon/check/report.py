@@ -86,7 +86,9 @@ class Report:
         self.agent = ""
         self.capabilities: set[str] = set()
         self.notes: list[str] = []
-        """What limited the check, such as a cut-off line or a scenario that could not be played."""
+        """What limited the check, such as a cut-off line."""
+        self.stopped: dict[str, str] = {}
+        """The scenarios that could not be played to their end, and why."""
         self.passes: Counter[tuple[Check, Side]] = Counter()
         self.failures: Counter[tuple[Check, Side]] = Counter()
         self._examples: dict[tuple[Check, Side], list[Breach]] = {}
@@ -104,8 +106,9 @@ class Report:
         return sorted((b for b in found if b.side in self.sides), key=lambda b: b.line)
 
     def is_clean(self, *, strict: bool = False) -> bool:
-        """Whether no MUST was broken and, if `strict`, no SHOULD either."""
-        return not any(strict or breach.level == MUST for breach in self.breaches)
+        """Whether all was played, and no MUST was broken and, if `strict`, no SHOULD either."""
+        is_broken = any(strict or breach.level == MUST for breach in self.breaches)
+        return not is_broken and not self.stopped
 
     def outcomes(self) -> list[Outcome]:
         """Return an outcome for each check and each side that it binds, in order of rule."""

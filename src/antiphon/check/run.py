@@ -85,6 +85,6 @@ async def _play(stage: Stage, scenario: Scenario) -> None:
     try:
         await scenario(stage)
     except Stuck as error:
-        report.notes.append(f"The scenario {stage.scenario} stopped early: {error}")
+        report.stopped[stage.scenario] = str(error)
     if stage.probe:
         await stage.probe.collect_debts(stage.settings.grace)

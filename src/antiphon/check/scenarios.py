@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Final
 
-from antiphon.check.conversation import Message
+from antiphon.check.conversation import Message, updates
 from antiphon.check.probe import Probe, Stuck, offer
 from antiphon.check.rules import live
 from antiphon.check.rules.negotiation import MAX_VERSION
@@ -187,7 +187,8 @@ async def resume(stage: Stage) -> None:
     original, replayed = first.body["messageId"], list[str]()
 
     def watch(seen: Message) -> None:
-        if seen.topic.startswith("update:user_message") and mark.encode() in seen.source:
+        is_prompt = seen.body and seen.topic in updates("user_message", "user_message_chunk")
+        if is_prompt and mark.encode() in seen.source:
             replayed.append(seen.body["messageId"])
 
     probe.on_line = watch

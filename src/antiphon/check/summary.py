@@ -53,8 +53,13 @@ def print_summary(report: Report, console: Console, *, strict: bool = False) -> 
     console.print()
     for note in report.notes:
         console.print(Margin("Note: ", line(note), "yellow"))
+    for reason in dict.fromkeys(report.stopped.values()):
+        names = ", ".join(name for name, its in report.stopped.items() if its == reason)
+        console.print(Margin("Stopped early: ", line(f"{names}: {reason}"), "red"))
     broken = Counter(level for _, level in {(outcome.rule, outcome.level) for outcome in failed})
     verdict = ("Clean", "bold green") if report.is_clean(strict=strict) else ("Failed", "bold red")
+    if report.stopped and not broken["MUST"]:
+        verdict = ("Incomplete", "bold red")
     counts = f": {broken['MUST']} MUST and {broken['SHOULD']} SHOULD rules broken."
     console.print(line(verdict, counts if failed else ": no rule broken."))
 

@@ -19,7 +19,7 @@ def _text(explanation: str) -> Any:
 def check(
     ctx: typer.Context,
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="A recording, in place of COMMAND.")
+        Path | None, typer.Argument(metavar="FILE", help="A recording, in place of COMMAND.")
     ] = None,
     command: AgentCommand = None,
     output: Annotated[Literal["text", "json", "junit"], typer.Option("--format")] = "text",
@@ -50,7 +50,7 @@ def check(
     For example: antiphon check -- python my_agent.py
 
     The agent gets about twenty short prompts, in sessions in a scratch folder, and is refused every
-    permission. The exit status is 0 if no MUST was broken, and 1 otherwise.
+    permission. The exit status is 1 if a MUST was broken or a scenario could not be played.
     """
     if bool(file) == bool(command):
         ctx.fail("Name one thing to check: a recording, or an agent's command after --.")
