@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     config.addinivalue_line("markers", "faulty_peer: the test's own peer sends invalid messages")
     config.addinivalue_line("markers", "breaks(*ids): rules that the test makes Antiphon break")
+    config.addinivalue_line("markers", "network: an interop test that also runs on loopback")
+    config.addinivalue_line("markers", "stdio: an interop test of what no remote client gets")
 
 
 def pytest_report_header():

@@ -17,7 +17,7 @@ def imported_by(*arguments):
 def test_help_loads_no_implementation(arguments):
     modules = imported_by(*arguments)
     assert "typer" in modules
-    assert not modules & {"rich", "asyncio", "msgspec"}
+    assert not modules & {"rich", "asyncio", "msgspec", "prompt_toolkit"}
 
 
 def test_the_demo_agent_loads_nothing_of_the_command():
@@ -37,6 +37,14 @@ def test_version():
         ("run hi", "Name one agent"),
         ("run fix it -- agent", "Unexpected 'it' before --"),
         ("run hi --allow read,wrte -- agent", "--allow: 'wrte' is not one of read"),
+        ("run fix it --agent demo", "Unexpected 'it'."),
+        ("run hi --alow all -- agent", "No such option: --alow"),
+        ("run -- agent", "The prompt is empty"),
+        ("run hi -f prompt.txt -- agent", "not both"),
+        ("run -f missing -- agent", "Cannot read missing: No such file"),
+        ("run hi -a missing -- agent", "'missing' does not exist"),
+        ("chat -- agent", "chat needs a terminal"),
+        ("scripted-agent missing.toml", "Cannot read missing.toml"),
         ("run hi --cwd missing -- agent", "missing is not a folder"),
         ("run hi --timeout 0 -- agent", "--timeout must be more than 0"),
         ("sessions prune --older-than 30", "such as 30d"),
@@ -45,4 +53,5 @@ def test_version():
 def test_a_mistake_in_the_arguments_exits_with_2(arguments, problem):
     done = antiphon(*arguments.split())
     assert (done.returncode, done.stdout) == (2, "")
-    assert problem in done.stderr
+    [message] = done.stderr.splitlines()
+    assert problem in message

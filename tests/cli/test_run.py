@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -7,6 +8,9 @@ import sys
 import psutil
 import pytest
 
+from antiphon import AntiphonError
+from antiphon.console.run import Run
+from tests.support.agents import forever
 from tests.support.command import (
     ANTIPHON,
     DEMO_AGENT,
@@ -40,6 +44,22 @@ def test_json_is_one_object_in_either_version(flags, setting, spoken):
     assert list(result) == ["sessionId", "protocolVersion", "stopReason", "text", "state"]
     assert list(result.values())[1:4] == [spoken, "end_turn", "hi"]
     assert [message["role"] for message in result["state"]["messages"]] == ["user", "agent"]
+
+
+@pytest.mark.parametrize("source", [[], ["-"], ["--file", "prompt.txt"]])
+def test_the_prompt_can_come_from_stdin_or_a_file_as_windows_saves_it(tmp_path, source):
+    (tmp_path / "prompt.txt").write_bytes("\ufeffone\r\n日本語\r\n".encode())
+    with open("prompt.txt" if len(source) < 2 else os.devnull) as stdin:
+        result = antiphon_json("run", *source, "--format", "json", *DEMO, stdin=stdin)
+    assert result["text"] == "one\n日本語"
+
+
+def test_files_and_stdin_are_attached(tmp_path):
+    (tmp_path / "a.png").write_bytes(b"\x89PNG")
+    arguments = ["Look", "-a", "-", "-a", "a.png", "--format", "json", *DEMO]
+    result = antiphon_json("run", *arguments, stdin=None, input="a diff")
+    text, image = result["state"]["messages"][0]["content"]
+    assert (text["text"], image["data"]) == ("Look\n\na diff", "iVBORw==")
 
 
 def test_jsonl_has_each_update_and_says_which_are_a_subagents():
@@ -183,10 +203,18 @@ def test_an_agents_controls_never_reach_the_terminal(output):
     assert output != "json" or json.loads(terminal.raw)["text"] == HOSTILE
 
 
-def test_a_timeout_cancels_the_turn_and_still_reports_it():
-    done = antiphon("run", "/sleep 600", "--timeout", "5", "--format", "json", *DEMO)
-    assert (done.returncode, json.loads(done.stdout)["stopReason"]) == (1, "cancelled")
-    assert done.stderr == "antiphon: The turn did not end within 5 s, so it was cancelled\n"
+async def test_a_timeout_cancels_the_turn_and_still_reports_it(agent, monkeypatch, capsys):
+    loop = asyncio.get_running_loop()
+
+    @agent.on_prompt
+    async def take_an_hour(turn):
+        now = loop.time
+        monkeypatch.setattr(loop, "time", lambda: now() + 3600)
+        await forever()
+
+    with pytest.raises(AntiphonError, match="did not end within 3000 s, so it was cancelled"):
+        await Run(agent, ["hi"], "json", [], None, None, None, 3000, None).perform()
+    assert json.loads(capsys.readouterr().out)["stopReason"] == "cancelled"
 
 
 def test_any_other_stop_reason_is_a_failure():

@@ -9,7 +9,9 @@ from rich.console import Console, Group
 
 from antiphon.protocol import v2
 from antiphon.render import Transcript, make_console
+from antiphon.render.diffs import draw_diff
 from antiphon.render.prose import MAX_UNFINISHED, Prose
+from antiphon.session.ansi import strip_ansi
 from antiphon.session.diff import join_diffs, move_diff, text_diff
 from tests.support.folding import output, say
 from tests.support.strategies import logs, seeded, typed
@@ -192,3 +194,34 @@ def test_what_is_redrawn_stays_small(start, chunk):
         prose.take_finished()
         assert len(prose.text) <= MAX_UNFINISHED
         assert prose.text.startswith(start)
+
+
+@pytest.mark.parametrize("width", [20, 100])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "> " * 30 + "needle",
+        "> " * 8 + "needle",
+        "".join(f"{'  ' * depth}- item\n" for depth in range(15)) + "  " * 15 + "- needle",
+        "| a |\n|---|\n| `b | needle` |",
+        f"| a | b |\n|---|---|\n| c | {'x' * 120}needle |",
+        "[1]: https://example.com/needle",
+    ],
+    ids=["deep quote", "quote", "list", "extra cell", "wide cell", "reference"],
+)
+def test_markdown_loses_no_text(text, width):
+    assert "needle" in re.sub(r"\W", "", drawn(say(text), width=width))
+
+
+@pytest.mark.parametrize(("name", "coloured"), [("a.py", True), ("a.unknown", False)])
+def test_a_diff_has_the_colours_of_its_language(name, coloured):
+    console = Console(file=io.StringIO(), force_terminal=True, color_system="standard", width=24)
+    new = "\ndef f():\n\treturn 'a line that must be wrapped'\n\n"
+    console.print(draw_diff(text_diff(f"/p/{name}", "\ngone\n\n", new), "/p"))
+    shown = console.file.getvalue()
+    assert ("\x1b[94mdef\x1b[0m" in shown) is coloured
+    assert "\x1b[31mgone" in shown
+    assert strip_ansi(shown).split()[4:] == [
+        *("1", "2", "-gone", "2", "+def", "f():", "3", "+", "return", "'a", "line", "that"),
+        *("must", "be", "wrapped'", "4"),
+    ]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 import textwrap
@@ -47,21 +48,23 @@ class Terminal:
     def expect(self, text):
         """Read until `text` appears behind what was last expected."""
         while (at := self.text.find(text, self._seen)) < 0:
-            assert self._read(), f"{text!r} is not in:\n{self.text}"
+            assert self.read(), f"{text!r} is not in:\n{self.text}"
         self._seen = at + len(text)
 
     def type(self, keys):
         os.write(self._descriptor, keys.encode())
 
     def wait(self):
-        while self._read():
+        while self.read():
             pass
         return self.process.wait()
 
-    def _read(self):
+    def read(self):
+        """Return more output, or nothing if the command has ended or hangs."""
         data = b""
         with suppress(OSError):  # how Linux says that the other end has closed
-            data = os.read(self._descriptor, 65536)
+            if select.select([self._descriptor], [], [], 60)[0]:
+                data = os.read(self._descriptor, 65536)
         self.raw += data
         return data
 

@@ -3,32 +3,24 @@
 import json
 from collections import deque
 
-from antiphon.check import Monitor
+from antiphon import testing
+from antiphon.check.conversation import OTHER
 from antiphon.rpc.peer import Peer
 from tests.support import schema
 
-OTHER = {"client": "agent", "agent": "client"}
 
-
-class Conversation:
-    """Frames in the order that one end saw them. `ours` is the side that Antiphon played."""
+class Conversation(testing.Conversation):
+    """`ours` is the side that Antiphon played."""
 
     of_this_test = deque()  # noqa: RUF012
 
     def __init__(self, ours):
+        super().__init__()
         self.ours = ours
-        self.frames = []
         self.of_this_test.append(self)
 
-    def add(self, sender, frame):
-        self.frames.append((sender, bytes(frame)))
-
-    def breaches(self):
-        """Return the rules that Antiphon's side broke."""
-        monitor = Monitor()
-        for sender, frame in self.frames:
-            monitor.see(sender, frame)
-        return [breach for breach in monitor.finish().breaches if breach.side == self.ours]
+    def breaches(self, side=None):
+        return super().breaches(side or self.ours)
 
     def schema_problems(self, senders):
         """Return how the messages from `senders` break the schema of the version spoken."""

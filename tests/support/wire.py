@@ -6,6 +6,7 @@ import sys
 from contextlib import asynccontextmanager
 from itertools import count
 
+from antiphon.testing import Tapped
 from antiphon.transport.child import ChildTransport
 from antiphon.transport.memory import MemoryTransport
 from antiphon.transport.process import environment
@@ -127,15 +128,8 @@ async def wire_to_process(*arguments, env=None):
     from tests.support.conversations import Conversation
 
     transport = ChildTransport([sys.executable, *arguments], cwd=None, env=environment(env))
-    wire, conversation = WireClient(transport), Conversation("agent")
-    send, receive = transport.send, wire.frames_received
-    transport.send = lambda frame: (conversation.add("client", frame), send(frame))
-    wire.frames_received = lambda frames: (
-        [conversation.add("agent", frame) for frame in frames],
-        receive(frames),
-    )
     try:
-        yield wire
+        yield WireClient(Tapped(transport, Conversation("agent"), "client"))
     finally:
         await transport.close()
 

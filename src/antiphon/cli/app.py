@@ -22,6 +22,8 @@ app.command(cls=TakesAgent)(check.tap)
 app.command()(agents.agents)
 app.command()(demo.demo)
 app.command()(demo.demo_agent)
+app.command()(agents.scripted_agent)
+app.command()(agents.recorded_agent)
 
 
 def dispatch() -> NoReturn:

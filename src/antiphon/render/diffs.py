@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
@@ -30,6 +31,8 @@ _VERBS: Final = {
     v2.FileCopied: ("copied", "blue"),
 }
 _STYLES: Final = {"+": "green", "-": "red", " ": "dim"}
+_MORE: Final = (f"… the first {MAX_LINES} lines are shown", "dim")
+_FENCED: Final = re.compile(r"(?s)(`{3,}+)diff\n(.*)\n\1\n?")
 _LANGUAGES: Final = {
     "h": "c",
     "cc": "cpp",
@@ -86,6 +89,18 @@ def draw_diff(diff: v2.Diff, cwd: str | None = None) -> RenderableType:
     return Group(*rows)
 
 
+def draw_fragment(text: str) -> RenderableType | None:
+    """Draw a fenced diff, which is what a v1 edit becomes if its place in the file is unknown."""
+    if not (fenced := _FENCED.fullmatch(text)):
+        return None
+    rows = fenced[2].split("\n", MAX_LINES)
+    drawn = [
+        line((shortened(row, MAX_LINE_SIZE), _STYLES.get(row[:1], "dim")))
+        for row in rows[:MAX_LINES]
+    ]
+    return Group(*drawn, *([line(_MORE)] if len(rows) > MAX_LINES else []))
+
+
 def relative(path: str, cwd: str | None) -> str:
     pure = PurePath(path)
     inside = cwd and pure.is_relative_to(cwd) and ".." not in pure.parts
@@ -114,7 +129,7 @@ class _Hunks:
             gutter = f"{number:>{width}} {mark}" if mark else "⋮".rjust(width)
             yield Margin(gutter, Text(text, style) if body is None else body, style)
         if next(every, None):
-            yield line((f"… the first {MAX_LINES} lines are shown", "dim"))
+            yield line(_MORE)
 
 
 def _rows(hunks: list[Hunk]) -> Iterator[tuple[int, str, str]]:

@@ -161,7 +161,7 @@ class Lane:
         if self._rich_text and message.role != "user":
             body = markdown(text, style)
         else:
-            body = Lines(text.strip("\n"), style)
+            body = Lines(text.strip("\n"), style, words=True)
         return Margin(" " * len(mark) if self._begun else mark, body, style)
 
     def _change_state(self, status: v2.StateUpdate) -> None:

@@ -73,9 +73,10 @@ def quoted(body: RenderableType, style: str = "dim") -> Margin:
 
 
 class Lines:
-    """Text that is already safe, cut at the margin. Far faster than wrapping it at words."""
+    """Text that is already safe, cut at the margin or between `words`. Far faster than `Text`."""
 
-    def __init__(self, text: str, style: str = "") -> None:
+    def __init__(self, text: str, style: str = "", *, words: bool = False) -> None:
+        self._split = _wrapped if words else _cut
         self.text = text
         self.style = style
 
@@ -88,9 +89,15 @@ class Lines:
         for row in self.text.split("\n"):
             if console.is_terminal:
                 row = row.expandtabs()
-            for piece in _cut(row, width):
+            for piece in self._split(row, width):
                 yield Segment(piece, style)
                 yield end
+
+
+def _wrapped(row: str, width: int) -> list[str]:
+    if len(row) <= width or cell_len(row) != len(row):
+        return _cut(row, width)
+    return re.findall(rf".{{1,{width}}}$|.{{0,{width - 1}}} |.{{{width}}}", row)
 
 
 def _cut(row: str, width: int) -> list[str]:

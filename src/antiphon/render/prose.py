@@ -66,7 +66,7 @@ class Prose:
 
 def markdown(text: str, style: str = "") -> RenderableType:
     """Draw text that is already safe as CommonMark (MSG-2), with every link's address shown."""
-    plain = Lines(text.strip("\n"), style)
+    plain = Lines(text.strip("\n"), style, words=True)
     return plain if len(text) > MAX_MARKDOWN else _Whole(_formatted(text, style), plain)
 
 

@@ -55,6 +55,7 @@ class Screen:
     def paused(self) -> Iterator[None]:
         """Leave the terminal alone, as while the user types an answer."""
         self._stop()
+        self.transcript.end_messages()
         self.transcript.flush()
         self._paused = True
         try:

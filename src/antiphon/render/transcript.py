@@ -71,9 +71,13 @@ class Transcript:
 
     def add(self, block: RenderableType) -> None:
         """Draw something of your own, after all that has been said so far."""
+        self.end_messages()
+        self._page.add(block, block)
+
+    def end_messages(self) -> None:
+        """Make final all that has been said so far."""
         for lane in self._lanes.values():
             lane.end_message()
-        self._page.add(block, block)
 
     def flush(self) -> None:
         """Write what is final."""

@@ -11,7 +11,7 @@ from rich.console import RenderableType
 from antiphon.protocol import v2
 from antiphon.protocol.codec import encode
 from antiphon.render import blocks
-from antiphon.render.diffs import draw_diff
+from antiphon.render.diffs import draw_diff, draw_fragment
 from antiphon.render.layout import Lines, Margin, line, quoted
 from antiphon.render.page import Page
 from antiphon.session import Terminal, ToolCall
@@ -125,11 +125,17 @@ class Work:
             self._add(call, blocks.tool_call(call))
         fresh = [content for content in contents if hash(encode(content)) not in drawn]
         drawn.update(hash(encode(content)) for content in fresh)
+        outputs = []
         for content in fresh:
             if isinstance(content, v2.Diff):
                 self._add(call, Margin("  ", draw_diff(content, self._cwd)))
-        outputs = (content.content for content in fresh if isinstance(content, v2.ToolOutput))
-        if text := "\n".join(blocks.text_of(block).removesuffix("\n") for block in outputs):
+            elif isinstance(content, v2.ToolOutput):
+                text = blocks.text_of(content.content)
+                if fragment := draw_fragment(text):
+                    self._add(call, Margin("  ", fragment))
+                else:
+                    outputs.append(text.removesuffix("\n"))
+        if text := "\n".join(outputs):
             self._add(call, Margin("  ", blocks.excerpt(text)))
 
     def _draw_terminal(self, output: _Output, block: RenderableType) -> None:

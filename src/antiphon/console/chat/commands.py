@@ -25,7 +25,7 @@ Enter sends, also while the agent works. Ctrl-C cancels, and Ctrl-D leaves."""
 async def show_help(chat: Chat, _: str) -> None:
     """List the commands and keys"""
     listed = next_words(chat, [])
-    chat.tell("\n".join(f"{name}  {description}" for name, description in listed.items()), "")
+    chat.tell("\n".join(f"{name:12} {description}" for name, description in listed.items()), "")
     chat.tell(_KEYS)
 
 

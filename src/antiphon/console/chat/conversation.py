@@ -74,6 +74,7 @@ class Chat:
         async with AsyncExitStack() as stack:
             with make_console().status(line(("Reaching the agent", "dim")), spinner_style="cyan"):
                 await stack.enter_async_context(self.agent)
+            self._introduce()
             try:
                 with redirect_stderr(self._editor.console.file):
                     async with self._screen:
@@ -148,15 +149,18 @@ class Chat:
         return True
 
     async def _converse(self, resume: str | None, login: str | None, pick: bool) -> None:
-        await self._greet(resume, login, pick)
+        await self._begin(resume, login, pick)
         while not self.leaving:
             await until_first(self._take_input(), self._raise_when_closed())
             await self._attempt(self._obey(self._typed))
 
-    async def _greet(self, resume: str | None, login: str | None, pick: bool) -> None:
+    def _introduce(self) -> None:
         info = self.agent.info
         about = f"  ACP v{self.agent.protocol_version} · / for commands, @ for files, Ctrl-D leaves"
         self._screen.transcript.add(line((info.title or info.name, "bold"), (about, "dim")))
+        self._screen.transcript.flush()  # now, since tmux keeps what is erased from the top row
+
+    async def _begin(self, resume: str | None, login: str | None, pick: bool) -> None:
         if login:
             await self.log_in(login)
         if pick and not resume:
