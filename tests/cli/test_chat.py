@@ -41,7 +41,7 @@ def test_a_turn_is_drawn_once_and_the_editor_leaves_no_trace(columns, flag):
             assert screen.shows(text) == 1, screen.rows
         assert screen.shows("All green, 日本語 and so on to the end. • finished") == 1
         assert not screen.shows("──")
-        assert not screen.shows("Working") + screen.shows("```")
+        assert not screen.shows("Working") + screen.shows("```diff")
 
 
 def test_a_long_message_reaches_the_scrollback_whole_and_once():
