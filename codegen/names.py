@@ -17,11 +17,20 @@ DEFINITIONS = {
     "ElicitationUrlMode": "UrlElicitation",
     "EmbeddedResourceResource": "ResourceContents",
     "Error": "ErrorObject",
+    "InitialSessionConfigOption": "InitialOption",
     "LoginAuthRequest": "LoginRequest",
+    "McpServerAcp": "AcpMcpServer",
     "McpServerHttp": "HttpMcpServer",
     "McpServerSse": "SseMcpServer",
     "McpServerStdio": "StdioMcpServer",
+    "MessageMcpNotification": "McpNotification",
+    "MessageMcpRequest": "McpRequest",
+    "MessageMcpResponse": "McpResponse",
     "PlanUpdateContent": "AnyPlan",
+    "ProxySuccessorNotification": "ProxyMessage",
+    "ProxySuccessorRequest": "ProxyMessage",
+    "QuotaStatusResponse": "QuotaStatus",
+    "QuotaStatusUpdateNotification": "QuotaStatus",
     "RequestPermissionOutcome": "PermissionOutcome",
     "RequestPermissionRequest": "PermissionRequest",
     "RequestPermissionResponse": "PermissionResponse",
@@ -45,11 +54,19 @@ DEFINITIONS = {
 VARIANTS = {
     ("CreateElicitationResponse", "cancel"): "ElicitationCancelled",
     ("CreateElicitationResponse", "decline"): "ElicitationDeclined",
+    ("CursorAnchor", "agent_message"): "AgentMessageAnchor",
+    ("CursorAnchor", "agent_thought"): "AgentThoughtAnchor",
+    ("CursorAnchor", "compaction"): "CompactionAnchor",
+    ("CursorAnchor", "session_message"): "SessionMessageAnchor",
+    ("CursorAnchor", "tool_call"): "ToolCallAnchor",
+    ("CursorAnchor", "user_message"): "UserMessageAnchor",
     ("DiffChange", "add"): "FileAdded",
     ("DiffChange", "copy"): "FileCopied",
     ("DiffChange", "delete"): "FileDeleted",
     ("DiffChange", "modify"): "FileModified",
     ("DiffChange", "move"): "FileMoved",
+    ("InitialSessionConfigOption", "boolean"): "InitialBooleanOption",
+    ("InitialSessionConfigOption", "id"): "InitialSelectOption",
     ("RequestPermissionOutcome", "cancelled"): "PermissionCancelled",
     ("SetSessionConfigOptionRequest", "boolean"): "SetBooleanOptionRequest",
     ("SetSessionConfigOptionRequest", "id"): "SetSelectOptionRequest",
@@ -64,3 +81,6 @@ UNKNOWN = {
 
 # Tags that become an open enum on one class, because msgspec allows a class only one tag.
 FOLDED_TAGS = {"state": "State", "stopReason": "StopReason"}
+
+# Stable classes that the unstable module reuses although something within them gains a field.
+NEVER_WIDENED = {"SubagentUpdate"}  # it only repeats a state that the child's session reports

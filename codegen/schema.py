@@ -43,6 +43,8 @@ class Class:
     fields: list[Field]
     tag: tuple[str, str] | None = None  # field and value
     source: str = field(default="", compare=False)
+    bases: str = "Model"
+    own: list[str] | None = None  # the keys that a subclass declares; it inherits the others
 
 
 @dataclass
@@ -82,7 +84,7 @@ class Schema:
         self.classes: dict[str, Class] = {}
         self.catch_alls: dict[str, CatchAll] = {}
         self.aliases: dict[str, str] = {}
-        self.methods: dict[str, Method] = {}
+        self.methods: dict[tuple[str, str], Method] = {}  # by name and receiver
         self._annotations: dict[str, str] = {}
         self._update_tags = {
             referent(variant): tag_of(variant)
@@ -94,7 +96,8 @@ class Schema:
         self.named("Error")
 
     def _add_method(self, name: str, node: Node) -> None:
-        method = self.methods.setdefault(node["x-method"], Method(node["x-method"], node["x-side"]))
+        key = node["x-method"], node["x-side"]
+        method = self.methods.setdefault(key, Method(*key))
         if name.endswith("Response"):
             method.result = self.named(name)
         else:
@@ -116,7 +119,7 @@ class Schema:
             return self._enum(name, members)
         if any(map(tag_of, members)) and not self._is_folded(node):
             return self._alias(name, self._tagged_union(definition, node))
-        if "properties" in node or self._is_folded(node):
+        if all("properties" in each for each in members or [node]) or "properties" in node:
             return self._class(name, definition, [node], self._update_tags.get(definition))
         annotation = self.annotation(node)
         return self._alias(name, annotation) if "Untagged" in annotation else annotation

@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
@@ -42,7 +43,8 @@ class _Loop:
         async def main() -> T:
             return await step()
 
-        return self._drive(lambda: self._runner.run(main()))
+        context = copy_context()  # the caller's, which holds its current span
+        return self._drive(lambda: self._runner.run(main(), context=context))
 
     def close(self) -> None:
         self.closed = True
@@ -129,6 +131,9 @@ class Session(_Blocking):
     def updates(self) -> Iterator[v2.SessionUpdate]:
         return self._inner._view.updates(self._loop.read)
 
+    def fork(self) -> Session:
+        return Session(self._loop.run(self._inner.fork), self._loop)
+
     cancel = _blocking(async_session.Session.cancel)
     cancel_tool_call = _blocking(async_session.Session.cancel_tool_call)
     cancel_terminal = _blocking(async_session.Session.cancel_terminal)
@@ -151,6 +156,7 @@ class Connection(_Blocking):
             raise
         self.protocol_version, self.info = inner.protocol_version, inner.info
         self.capabilities, self.auth_methods = inner.capabilities, inner.auth_methods
+        self.offers = inner.offers
 
     def __enter__(self) -> Self:
         return self

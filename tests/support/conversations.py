@@ -13,6 +13,7 @@ class Conversation(testing.Conversation):
     """`ours` is the side that Antiphon played."""
 
     of_this_test = deque()  # noqa: RUF012
+    v2_schema = 2  # or "unstable"
 
     def __init__(self, ours):
         super().__init__()
@@ -43,7 +44,7 @@ class Conversation(testing.Conversation):
                 if "result" in message:
                     spoken = version = spoken if "info" in payload else 1
             if sender in senders:
-                faults = _problems(spoken, method, message, payload)
+                faults = _problems(self.v2_schema if spoken == 2 else 1, method, message, payload)
                 found += [f"{sender} sent {frame[:600]}: {fault}" for fault in faults]
         return found
 

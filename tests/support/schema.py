@@ -15,7 +15,8 @@ needs_node = pytest.mark.skipif(not AVAILABLE, reason="needs Node: run `npm inst
 
 @cache
 def definitions(version):
-    return json.loads((SCHEMAS / f"v{version}/schema.json").read_bytes())["$defs"]
+    file = "v2/schema.unstable.json" if version == "unstable" else f"v{version}/schema.json"
+    return json.loads((SCHEMAS / file).read_bytes())["$defs"]
 
 
 @cache

@@ -21,10 +21,12 @@ from antiphon.host.host import Host
 from antiphon.host.in_process import InProcess
 from antiphon.host.stdio import serve_stdio
 from antiphon.protocol import v2
+from antiphon.protocol.capabilities import UNSTABLE_NEEDS
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import Method
+from antiphon.protocol.opt_in import Unstable, listed, schema_for
 from antiphon.settings import v2_flag
 from antiphon.store import MemoryStore, StoreSetting, open_store
 from antiphon.transport import Transport
@@ -51,6 +53,8 @@ class Agent:
         v2: Whether to serve v2 to clients that ask. By default `ANTIPHON_V2`, or else yes.
         accepts: What a prompt may hold besides text and links.
         system_prompt: Whether your handler applies `session.system_prompt`.
+        unstable: Whether to serve the unstable schema, with forks and turn usage. A list also
+            names capabilities to advertise, such as `session.prompt.skill`.
     """
 
     def __init__(
@@ -64,10 +68,13 @@ class Agent:
         accepts: Collection[PromptContent] = ("image", "audio", "embedded_context"),
         system_prompt: bool = False,
         limits: Limits | None = None,
+        unstable: Unstable = False,
     ) -> None:
         self.name = name
         self._store, self._v2, self._limits = store, v2, limits
         self._declared = _declarations(name, version, title, accepts, system_prompt)
+        if unstable:
+            self._declared.advertise("session.fork", *listed(unstable))
         in_process_store = MemoryStore() if store in (None, ":memory:") else store
         self._in_process = InProcess(lambda: self.host(in_process_store))
 
@@ -174,10 +181,18 @@ class Agent:
         return hook
 
     def on(self, method: Method[Any, Any] | str) -> Callable[[F], F]:
-        """Declare `handler(params, context)` for an extension request or notification."""
+        """Declare `handler(params, context)` for an extension, or for an unstable method.
+
+        The capability that an unstable method needs is then advertised.
+        """
         name = method if isinstance(method, str) else method.name
-        if name in v2.AGENT_METHODS:
+        if name in v2.AGENT_METHODS or name == "session/fork":
             raise InvalidValue(f"Antiphon serves {name} itself", "method")
+        if need := UNSTABLE_NEEDS.get(name):
+            if not self._declared.unstable:
+                raise InvalidValue(f"{name} needs Agent(…, unstable=True)", "method")
+            self._declared.advertise(need)
+            method = schema_for(True).AGENT_METHODS[name]
 
         def declare(handler: F) -> F:
             self._declared.extensions.add(method, handler)
@@ -204,6 +219,7 @@ class Agent:
             HandlerBackend(self._declared),
             open_store(self._store if store is None else store, self.name),
             v2=v2_flag(self._v2, default=True),
+            unstable=bool(self._declared.unstable),
             limits=self._limits,
         )
 

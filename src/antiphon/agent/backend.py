@@ -16,6 +16,7 @@ from antiphon.protocol.call import Call
 from antiphon.protocol.capabilities import has
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import Refused, RequestError
+from antiphon.protocol.opt_in import advertising
 from antiphon.rpc.extensions import settled
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.ids import new_session_id
@@ -47,6 +48,8 @@ class HandlerBackend:
             response.auth_methods = [
                 m for m in declared.auth_methods if terminal or not isinstance(m, v2.TerminalLogin)
             ]
+        if caller.schema is not v2:
+            response.capabilities = advertising(capabilities, declared.unstable)
         call.finish(response)
 
     def request(self, caller: Caller, call: Call) -> None:
@@ -71,6 +74,11 @@ class HandlerBackend:
     async def open(self, session: HostedSession, caller: Caller, setup: Setup) -> SessionWorker:
         worker = SessionWorker(self._declared, session, caller, setup)
         await worker.open()
+        try:
+            await worker.apply_initial_options(setup)
+        except BaseException:
+            await worker.close()
+            raise
         return worker
 
     async def _status(self, caller: Caller) -> v2.AuthStatus:

@@ -8,7 +8,7 @@ from antiphon.agent.asking import Asker
 from antiphon.host.backend import Caller
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
-from antiphon.protocol.capabilities import client_takes
+from antiphon.protocol.capabilities import client_takes, has
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import NotSupported, RequestError
 from antiphon.protocol.model import Method, Params, Result
@@ -28,6 +28,10 @@ class Context(Asker):
         self._caller = caller
         self._call = call
 
+    def client_offers(self, capability: str) -> bool:
+        """Whether this client advertised a capability, such as `elicitation.form`."""
+        return has(self.capabilities, capability)
+
     def session(self, session_id: str) -> AgentSession:
         """Return a session that is active for this client, or raise the error that says not."""
         if session_id not in self._caller.sessions:
@@ -40,13 +44,14 @@ class Context(Asker):
     async def request(self, method: str, params: Any = None) -> Any: ...
     async def request(self, method: Method[Any, Any] | str, params: Any = None) -> Any:
         """Send any request to this client."""
-        return await typed_request(self._put, method, params, v2.CLIENT_METHODS)
+        return await typed_request(self._put, method, params, self._caller.schema.CLIENT_METHODS)
 
     async def notify(
         self, method: Method[Params, None] | str, params: Params | None = None
     ) -> None:
-        """Send an extension notification, or `auth/status_update`, to this client."""
-        allowed = {v2.AUTH_STATUS_UPDATE.name: v2.AUTH_STATUS_UPDATE}
+        """Send an extension notification, or a `…/status_update`, to this client."""
+        known = self._caller.schema.CLIENT_METHODS
+        allowed = {name: known[name] for name in known if name.endswith("/status_update")}
         self._notify(*outgoing(method, params, allowed))
         await self._caller.peer.transport.drain()
 

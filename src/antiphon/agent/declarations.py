@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from antiphon.agent.lifespan import Hook
 from antiphon.protocol import v2
+from antiphon.protocol.opt_in import advertising
 from antiphon.rpc.extensions import Extensions
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class Declarations:
     def __init__(self, info: v2.Implementation, capabilities: v2.SessionCapabilities) -> None:
         self.info = info
         self.capabilities = capabilities
+        self.unstable: list[str] = []  # the capabilities to advertise; empty unless opted in
         self.commands: dict[str, DeclaredCommand] = {}
         self.options: list[v2.SelectOption | v2.BooleanOption] = []
         self.auth_methods: list[v2.AgentLogin | v2.TerminalLogin] = []
@@ -35,6 +37,10 @@ class Declarations:
         self.on_close: list[Hook] = []
         self.on_config: list[Hook] = []
         self.on_logout: list[Hook] = []
+
+    def advertise(self, *capabilities: str) -> None:
+        advertising(v2.AgentCapabilities(), capabilities)  # to refuse a typo now
+        self.unstable += capabilities
 
     @property
     def command_list(self) -> list[v2.AvailableCommand]:

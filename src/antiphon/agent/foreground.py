@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from typing import Any, Final
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Final
 
+from msgspec import structs
+
+from antiphon import tracing
 from antiphon.agent.lane import Lane
 from antiphon.agent.scope import Activity
 from antiphon.protocol import v2
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import InvalidValue, RequestError
 from antiphon.session.settle import failure
+
+if TYPE_CHECKING:
+    from antiphon.agent.turn import Handler, Turn
 
 logger = logging.getLogger("antiphon.agent")
 
@@ -25,9 +31,23 @@ _CANCELLED: Final = v2.StateUpdate("idle", stop_reason="cancelled")
 class Foreground(Activity):
     def __init__(self, lane: Lane, on_end: Callable[[v2.StateUpdate], Awaitable[None]]) -> None:
         super().__init__(lane)
+        self.usage: dict[str, int] = {}  # unstable, so it has no field and travels as `extra`
         self._on_end = on_end
         self._in_tools: dict[object, int] = {}
         self._asking: dict[object, int] = {}
+
+    def run(self, handler: Handler, turn: Turn) -> Coroutine[Any, Any, None]:
+        return (self._perform_traced if tracing.enabled() else self.perform)(handler, turn)
+
+    async def _perform_traced(self, handler: Handler, turn: Turn) -> None:
+        ids = {"acp.session.id": self.lane.id, "acp.message.id": turn.prompt.message_id}
+        kind: Any = "internal" if self.lane.parent else "server"
+        span = tracing.Span("acp.turn", kind, ids, turn.prompt.meta)
+        try:
+            with span.current():
+                await self.perform(handler, turn)
+        finally:
+            span.end(self.lane.status.stop_reason, self.error)
 
     def tool_running(self, task: object, change: int) -> None:
         _count(self._in_tools, task, change)
@@ -51,7 +71,10 @@ class Foreground(Activity):
             self.lane.report(status)
 
     async def report_end(self) -> None:
-        await self._on_end(self._ending())
+        ending = self._ending()
+        if self.usage:
+            ending = structs.replace(ending, extra={"usage": self.usage.copy()})
+        await self._on_end(ending)
 
     def _ending(self) -> v2.StateUpdate:
         if self.cancelled:  # CANCEL-4, whatever the handler then did

@@ -43,5 +43,5 @@ def start_subagent(
         parent.list_background(child_id, v2.BackgroundSubagent(child_id))
     elif isinstance(scope, Activity):
         scope.children.append(work)
-    worker.tasks.spawn(work.perform(handler, Turn(work, prompt)))
+    worker.tasks.spawn(work.run(handler, Turn(work, prompt)))
     return Job(child_id, work, lambda: "\n\n".join(m.text for m in lane.state.messages))

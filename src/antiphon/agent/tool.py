@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, Self, TypedDict, TypeVar, Unpack
 
 from msgspec import UNSET
 
+from antiphon import tracing
 from antiphon.agent import permission
 from antiphon.agent.jobs import Background, Job
 from antiphon.agent.scope import Scope, is_refusal
@@ -55,6 +56,7 @@ class Tool:
         self._status = announcement.status or "pending"
         self._announced = False
         self._command_failed = False
+        self._span: tracing.Span | None = None
 
     def _announce(self) -> bool:
         self._announced = True
@@ -67,6 +69,11 @@ class Tool:
         self._task = asyncio.current_task()
         self._scope.tool_running(self._task, 1)
         self._timer = asyncio.get_running_loop().call_later(_PENDING_FOR, self._begin_unasked)
+        if tracing.enabled():
+            attributes = {"acp.tool_call.id": self.id, "acp.tool.kind": self._announcement.kind}
+            self._span = tracing.Span("acp.tool_call", "internal", attributes)
+            self._in_span = self._span.current()
+            self._in_span.__enter__()
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -75,6 +82,9 @@ class Tool:
         status: v2.ToolCallStatus = "failed" if error or self._command_failed else "completed"
         if error and (isinstance(error, asyncio.CancelledError) or is_refusal(error)):
             status = "cancelled"
+        if self._span:
+            self._in_span.__exit__(None, None, None)
+            self._span.end(self._status if self._status in FINAL_STATUSES else status, error)
         if not self._finished:
             self._scope.emit(self._patch(status=status))
 

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from antiphon.agent.foreground import Foreground
 from antiphon.agent.voice import Voice
 from antiphon.protocol import v2
+from antiphon.protocol.codec import checked, to_json
 from antiphon.protocol.model import JsonObject
 
 Handler: TypeAlias = "Callable[[Turn], Awaitable[v2.StopReason | None]]"
@@ -51,6 +52,29 @@ class Turn(Voice):
         if prompt:
             self._work.open_stream = None
         return prompt
+
+    def count_tokens(
+        self,
+        input: int,
+        output: int,
+        *,
+        thought: int | None = None,
+        cached_read: int | None = None,
+        cached_write: int | None = None,
+        total: int | None = None,
+    ) -> None:
+        """Add to the usage that this turn's `idle` reports, if the agent is `unstable`.
+
+        `total` defaults to the sum of the others. Give it if your provider's counts overlap.
+        """
+        if self._work.lane.worker.schema is not v2:
+            from antiphon.protocol.unstable import Usage
+
+            more = (thought, cached_read, cached_write)
+            total = input + output + sum(filter(None, more)) if total is None else total
+            counts = to_json(checked(Usage(total, input, output, *more)))
+            usage = self._work.usage
+            usage |= {key: usage.get(key, 0) + n for key, n in counts.items() if n is not None}
 
     async def read_text(self, path: str | os.PathLike[str]) -> str:
         """The same as `AgentSession.read_text`."""

@@ -18,7 +18,8 @@ from antiphon.agent.plan import Plan
 from antiphon.agent.scope import Scope
 from antiphon.agent.tool import Tool, ToolFields, start_background_tool
 from antiphon.protocol import v2
-from antiphon.protocol.codec import checked
+from antiphon.protocol.capabilities import has
+from antiphon.protocol.codec import checked, decode, encode
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.model import Method, Params, Result
 from antiphon.protocol.v2 import AgentMessageChunk, SessionNotification, TextContent
@@ -165,9 +166,8 @@ class Voice(Asker):
 
     async def send(self, update: v2.SessionUpdate) -> None:
         """Send any update but those that Antiphon keeps: `state_update` and `replay_complete`."""
-        # By its own class where that will do, since looking up the whole union is slow.
-        update = checked(update, None if type(update) in _UPDATES else v2.SessionUpdate)
-        if type(update) in (v2.StateUpdate, v2.ReplayComplete):
+        update = self._checked(update)
+        if isinstance(update, v2.StateUpdate | v2.ReplayComplete):
             raise InvalidValue("Antiphon sends this update itself", "sessionUpdate")
         if isinstance(update, v2.ConfigOptionUpdate):
             check_options(update.config_options)
@@ -177,19 +177,36 @@ class Voice(Asker):
                 self._scope.opened(kind.table, item_id)
         await self._scope.send(update)
 
+    def _checked(self, update: v2.SessionUpdate) -> v2.SessionUpdate:
+        schema = self._scope.lane.worker.schema
+        if schema is v2:
+            # By its own class where that will do, since looking up the whole union is slow.
+            return checked(update, None if type(update) in _UPDATES else v2.SessionUpdate)
+        notification = SessionNotification(self._session_id, update)
+        checked(notification, schema.CLIENT_METHODS[v2.SESSION_UPDATE.name].params)
+        stable: SessionNotification = decode(SessionNotification, encode(notification))
+        return stable.update  # as the store will read it, which is all that the host knows
+
+    def client_offers(self, capability: str) -> bool:
+        """Whether any attached client advertised a capability, such as `elicitation.form`."""
+        return any(has(c.capabilities, capability) for c in self._scope.hosted.audience.callers)
+
     @overload
     async def request(self, method: Method[Params, Result], params: Params) -> Result: ...
     @overload
     async def request(self, method: str, params: Any = None) -> Any: ...
     async def request(self, method: Method[Any, Any] | str, params: Any = None) -> Any:
         """Send any request to the session's clients. The first answer wins."""
-        return await typed_request(self._scope.put, method, params, v2.CLIENT_METHODS)
+        known = self._scope.lane.worker.schema.CLIENT_METHODS
+        return await typed_request(self._scope.put, method, params, known)
 
     async def notify(
         self, method: Method[Params, None] | str, params: Params | None = None
     ) -> None:
-        """Send an extension notification to the session's clients."""
-        self._notify(*outgoing(method, params, {}))
+        """Send an extension notification, or an unstable one, to the session's clients."""
+        known = self._scope.lane.worker.schema.CLIENT_METHODS
+        unstable = {name: known[name] for name in known.keys() - v2.CLIENT_METHODS.keys()}
+        self._notify(*outgoing(method, params, unstable))
         await self._scope.hosted.pace()
 
     async def _elicit(self, request: v2.FormElicitation | v2.UrlElicitation) -> Any:

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Final
 
 from msgspec import UNSET, UnsetType
@@ -23,7 +24,9 @@ from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.codec import encode
-from antiphon.protocol.errors import InvalidValue, RequestError, StoreError
+from antiphon.protocol.errors import InvalidValue, Refused, RequestError, StoreError
+from antiphon.protocol.model import Unknown
+from antiphon.protocol.opt_in import schema_for
 from antiphon.rpc.extensions import settled
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.held import HeldPrompts
@@ -46,6 +49,7 @@ class SessionWorker:
         self.stoppers: dict[str, Callable[[], None]] = {}  # by tool call, terminal or child id
         self.always_allowed: set[str] = set()
         self.is_open = False
+        self.schema = schema_for(declared.unstable)
         self._declared = declared
         self._lane = Lane(self, hosted.id)
         self._scope = Scope(self._lane)
@@ -76,6 +80,14 @@ class SessionWorker:
             self.is_open = False
             await self._lifespan.stop()
             await self._run_open_hooks()
+        await self.apply_initial_options(setup)
+
+    async def apply_initial_options(self, setup: Setup) -> None:
+        """Set the unstable `configOptions` of a setup request, ignoring those that are refused."""
+        for option in getattr(setup, "config_options", None) or ():
+            if not isinstance(option, Unknown):
+                with suppress(RequestError, Refused):
+                    await self._configure(option.config_id, option.value)
 
     async def _run_open_hooks(self) -> None:
         try:
@@ -179,7 +191,7 @@ class SessionWorker:
     async def _run_turn(self, work: Foreground, call: Call) -> None:
         if call.method == _UNPROMPTED:
             self._lane.report(RUNNING)
-            await work.perform(call.params, Turn(work, UserPrompt()))
+            await work.run(call.params, Turn(work, UserPrompt()))
             return
         before = self._lane.status
         prompt = await self._insert(call, self._lane.enter(RUNNING))
@@ -193,7 +205,7 @@ class SessionWorker:
         handler = self._declared.handler
         if command := self._command_in(turn.text):
             handler, turn.text = command
-        await work.perform(handler, turn)
+        await work.run(handler, turn)
 
     def _command_in(self, text: str) -> tuple[Handler, str] | None:
         match = re.match(r"/(\S+)\s*", text) if text.startswith("/") else None

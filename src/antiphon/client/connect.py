@@ -16,6 +16,7 @@ from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import JsonObject, Method
+from antiphon.protocol.opt_in import Unstable, advertising, listed, schema_for
 from antiphon.rpc.extensions import Extensions
 from antiphon.settings import v2_flag
 from antiphon.transport.process import Command, Environment, environment
@@ -46,6 +47,7 @@ def connect(
     meta: JsonObject | None = None,
     limits: Limits | None = None,
     cancel_timeout: float = 10.0,
+    unstable: Unstable = False,
 ) -> Connection:
     """Return a connection, to be used with `async with`, to a command, a URL or an `Agent`.
 
@@ -65,6 +67,8 @@ def connect(
         info: How this client names itself.
         meta: The `_meta` of this client's capabilities, where extensions are advertised.
         cancel_timeout: Seconds after a cancel until those who wait get `CancelIgnored`.
+        unstable: Whether to use the unstable schema, which needs v2. A list also names
+            capabilities to advertise, such as `session.prompt_suggestions`.
     """
     if not callable(on_permission):
         raise InvalidValue("expected a function, such as antiphon.allow_all", "on_permission")
@@ -83,16 +87,23 @@ def connect(
         capabilities.auth = acp.ClientAuthCapabilities(terminal=acp.Supported())
     if meta:
         capabilities.meta = meta
+    if unstable:
+        capabilities = advertising(capabilities, listed(unstable))
+    schema = schema_for(unstable)
     request = acp.InitializeRequest(
         2, info or acp.Implementation("antiphon", __version__), capabilities
     )
     extensions = Extensions()
     for method, handler in (handlers or {}).items():
+        name = method if isinstance(method, str) else method.name
+        if name in ("mcp/message", "quota/status_update") and not unstable:
+            raise InvalidValue(f"{name} needs connect(…, unstable=True)", "handlers")
         extensions.add(method, handler)
     return Connection(
         target,
-        checked(request) if info or meta else request,
-        offer_v2=v2_flag(v2, default=not isinstance(target, Program)),
+        checked(request, schema.AGENT_METHODS["initialize"].params) if info or meta else request,
+        schema=schema,
+        offer_v2=v2_flag(v2, default=bool(unstable) or not isinstance(target, Program)),
         on_permission=on_permission,
         on_question=on_question,
         on_update=on_update,

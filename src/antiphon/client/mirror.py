@@ -43,13 +43,13 @@ class Mirror:
             if type(update) is v2.SubagentUpdate:
                 self._held[update.session_id] = held
             return
-        self.told.state_of(session_id).apply(update)
-        if type(update) in OBSERVED:
+        item = self.told.state_of(session_id).apply(update)
+        if type(update) in OBSERVED or (item is None and isinstance(update, v2.StateUpdate)):
             self._observe(session_id, update)
         self._client.update(notification, frame)
 
     def _observe(self, session_id: str, update: v2.SessionUpdate) -> None:
-        if type(update) is not v2.StateUpdate:
+        if not isinstance(update, v2.StateUpdate):
             self._prompted.add(session_id)
             return
         self._prompted.discard(session_id)

@@ -19,6 +19,7 @@ from antiphon.protocol.errors import (
 )
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import JsonObject
+from antiphon.protocol.opt_in import Schema
 from antiphon.protocol.reader import read
 from antiphon.rpc.peer import Peer
 from antiphon.rpc.tasks import outcome_of
@@ -64,6 +65,7 @@ async def negotiate(
     limits: Limits,
     serving: Serving = _NOTHING,
     cancel_timeout: float = 10.0,
+    schema: Schema = v2,
 ) -> Link:
     """Return a link on which `client` gets what the agent sends, as v2."""
     refusal: Exception | None = None
@@ -71,12 +73,12 @@ async def negotiate(
         async with AsyncExitStack() as resources:
             transport = await resources.enter_async_context(open_transport())
             peer = Peer(transport, limits, ignores_noise=True)
-            peer.speak(v2.CLIENT_METHODS, v2.AGENT_METHODS)
+            peer.speak(schema.CLIENT_METHODS, schema.AGENT_METHODS)
             peer.start(client)
             resources.push_async_callback(peer.close)
             try:
                 handshake = _Handshake(peer, client, request, serving, cancel_timeout, resources)
-                return await handshake.offer(version)
+                return await handshake.offer(version, schema)
             except (RequestError, ConnectionClosed) as error:
                 if isinstance(error, ConnectionClosed) and not getattr(transport, "local", False):
                     raise  # the network's doing, and no reason to settle for v1
@@ -95,7 +97,7 @@ class _Handshake(NamedTuple):
     cancel_timeout: float
     resources: AsyncExitStack
 
-    async def offer(self, version: int) -> Link:
+    async def offer(self, version: int, schema: Schema) -> Link:
         old = v1_offer(self.request, self.serving)
         # With both versions' fields, an agent that answers in v1 has our v1 capabilities too.
         answer = await self._send(old | to_json(self.request) if version == 2 else old)
@@ -103,7 +105,7 @@ class _Handshake(NamedTuple):
             if _version_of(answer) == 2:
                 if version == 1:
                     raise RequestError(UNSUPPORTED_VERSION, "The agent answered v1 with v2")
-                response = read(v2.InitializeResponse, answer)
+                response = read(schema.AGENT_METHODS[v2.INITIALIZE.name].result, answer)
                 return Link(self.peer, response, 2, self.peer, self.resources.pop_all())
             offered = old["clientCapabilities"]
             if version == 2 and (offered["terminal"] or any(offered["fs"].values())):

@@ -6,6 +6,9 @@ import asyncio
 from collections.abc import AsyncIterator, Generator
 from typing import TYPE_CHECKING, Any, Self
 
+from msgspec import UNSET
+
+from antiphon import tracing
 from antiphon.client.feed import Feed
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
@@ -15,6 +18,7 @@ from antiphon.session.items import Item, Message
 
 if TYPE_CHECKING:
     from antiphon.client.session import Session
+    from antiphon.protocol.unstable import Usage
 
 
 class PromptResult:
@@ -34,6 +38,11 @@ class PromptResult:
     def error(self) -> v2.ErrorObject | None:
         """Why the work failed, if the stop reason is `error` and the agent said."""
         return self.status.error or None
+
+    @property
+    def usage(self) -> Usage | None:
+        """The tokens that the work took, if both ends are `unstable` and the agent counted."""
+        return getattr(self.status, "usage", None) or None
 
     @property
     def text(self) -> str:
@@ -64,6 +73,10 @@ class Prompt:
         self._outcome: PromptResult | BaseException | None = None
         self._ended = asyncio.Event()
         self._watch = self._view.endings.open(self._work_ended)
+        self._span: tracing.Span | None = None
+        if tracing.enabled():
+            self._span = tracing.Span("acp.prompt", "client", {"acp.session.id": session.id})
+            request.meta = self._span.carried_in(request.meta or None) or UNSET
         self._call = Call(v2.SESSION_PROMPT.name, request, self._answered)
 
     @property
@@ -141,6 +154,10 @@ class Prompt:
             cancelled = v2.StateUpdate("idle", stop_reason="cancelled")
             outcome = PromptResult(self.message_id, cancelled, [])
         self._outcome = outcome
+        if self._span and isinstance(outcome, BaseException):
+            self._span.end("error", outcome)
+        elif self._span and isinstance(outcome, PromptResult):
+            self._span.end(outcome.stop_reason)
         self._view.endings.forget(self._watch)
         self._view.drop_feed(self._feed)
         self._feed.close(outcome if isinstance(outcome, BaseException) else None)

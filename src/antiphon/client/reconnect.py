@@ -96,7 +96,7 @@ class _Reconnecting:
             return
         if type(call.params) is v2.PromptRequest and not call.params.idempotency_key:
             call.params = structs.replace(call.params, idempotency_key=os.urandom(16).hex())
-        elif type(call.params) is v2.ResumeSessionRequest and call.params.replay_from:
+        elif isinstance(call.params, v2.ResumeSessionRequest) and call.params.replay_from:
             self._forget(call.params.session_id)  # as the client does (RES-9)
         self._unsettled[call] = partial(self._send, call)
         if self._online:
@@ -148,7 +148,7 @@ class _Reconnecting:
             if not isinstance(outcome, ConnectionClosed) or call.method not in v2.AGENT_METHODS:
                 self._settle(call, outcome)
 
-        if type(call.params) is v2.ResumeSessionRequest:
+        if isinstance(call.params, v2.ResumeSessionRequest):
             self._mirror.hold(call.params.session_id)
         onward = call.relayed(call.method, call.params, answered)
         self._link.agent.request(onward)
@@ -158,7 +158,7 @@ class _Reconnecting:
 
     def _settle(self, call: Call, outcome: Any) -> None:
         self._unsettled.pop(call, None)
-        if type(call.params) is v2.ResumeSessionRequest:
+        if isinstance(call.params, v2.ResumeSessionRequest):
             for notification in self._mirror.release(call.params.session_id):
                 self._mirror.update(notification, None)
         if not isinstance(outcome, BaseException):

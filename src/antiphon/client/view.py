@@ -27,12 +27,12 @@ class View:
         self._error: BaseException | None = None
 
     def receive(self, update: v2.SessionUpdate, frame: bytes | None) -> None:
-        self.state.apply(update)
+        item = self.state.apply(update)
         for feed in self._feeds:
             feed.push(update, len(frame or encode(update)))
         if self.on_update:
             self.on_update(update)
-        if type(update) in OBSERVED:
+        if type(update) in OBSERVED or item is None:  # an unstable `StateUpdate` is a subclass
             self.endings.observe(update)
 
     def open_feed(self) -> Feed:

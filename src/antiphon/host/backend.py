@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from antiphon.host.guard import LOCAL, Guard
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call, Endpoint
+from antiphon.protocol.opt_in import Schema
 from antiphon.rpc.peer import Peer
 from antiphon.store.contract import SessionRecord
 
@@ -24,6 +25,7 @@ class Caller:
         self.peer = peer
         self.user = user
         self.guard = guard
+        self.schema: Schema = v2  # the unstable one if the agent opted in and the client speaks v2
         self.info = v2.Implementation("", "")
         self.capabilities = v2.ClientCapabilities()
         self.sessions: dict[str, HostedSession] = {}  # active on this connection (SESS-1)

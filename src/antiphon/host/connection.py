@@ -35,7 +35,7 @@ class Connection:
             if call.method != "initialize" and missing_for_method(self.agent, call.method):
                 raise RequestError.method_not_found(call.method)  # ERR-1
             self.caller.guard.check(call.method, call.params)
-            _HANDLERS.get(call.method, Connection._pass_on)(self, call)
+            _HANDLERS.get(call.method, type(self)._pass_on)(self, call)
         except RequestError as error:
             call.finish(error)
 

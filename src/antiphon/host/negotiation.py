@@ -15,6 +15,7 @@ from antiphon.protocol.errors import (
     InvalidValue,
     RequestError,
 )
+from antiphon.protocol.opt_in import schema_for
 from antiphon.protocol.reader import read
 from antiphon.rpc.peer import Peer
 
@@ -24,11 +25,18 @@ Connection = TypeVar("Connection", bound=Endpoint)
 class Negotiation(Generic[Connection]):
     """The peer's handler. Each `initialize` gets a fresh connection, and the last success wins."""
 
-    def __init__(self, peer: Peer, connect: Callable[[Endpoint], Connection], v2: bool) -> None:
+    def __init__(
+        self,
+        peer: Peer,
+        connect: Callable[[Endpoint], Connection],
+        v2: bool,
+        unstable: bool = False,
+    ) -> None:
         self.connection: Connection | None = None
         self._peer = peer
         self._connect = connect
         self._versions = [1, 2] if v2 else [1]
+        self._schema = schema_for(unstable)
         self._inner: Endpoint | None = None
         self._may_initialize = True
 
@@ -56,7 +64,7 @@ class Negotiation(Generic[Connection]):
         if version is None:  # INIT-3
             data = {"requested": requested, "supported": self._versions}
             raise RequestError(UNSUPPORTED_VERSION, "Unsupported protocol version", data)
-        dialect: Any = v2
+        dialect: Any = self._schema
         if version == 1:
             from antiphon.protocol import v1
 

@@ -9,7 +9,7 @@ from typing import Any
 from antiphon.host.backend import Setup
 from antiphon.protocol import v2
 from antiphon.protocol.capabilities import has, missing_for_params
-from antiphon.protocol.codec import checked
+from antiphon.protocol.codec import checked, to_json
 from antiphon.protocol.errors import InvalidValue, RequestError
 from antiphon.session.state import SessionState
 
@@ -29,7 +29,7 @@ def check_prompt(agent: v2.InitializeResponse, request: v2.PromptRequest) -> Non
         return
     _check_advertised(agent, request)
     for index, block in enumerate(request.prompt):
-        if isinstance(block, v2.UnknownContentBlock):  # PROMPT-1
+        if type(block) is v2.UnknownContentBlock:  # PROMPT-1
             raise invalid(f"prompt[{index}]: {block.tag[:80]!r} content is not supported")
         if isinstance(block, v2.ImageContent | v2.AudioContent):
             try:
@@ -49,6 +49,9 @@ def check_setup(agent: v2.InitializeResponse, setup: Setup) -> None:
         raise invalid("mcpServers: two servers have the same name")
     commands = (server.command for server in servers if isinstance(server, v2.StdioMcpServer))
     check_absolute("mcpServers.command", commands)
+    options = to_json(getattr(setup, "config_options", None) or [])  # unstable
+    if len({str(option["configId"]) for option in options}) < len(options):
+        raise invalid("configOptions: two entries have the same id")
     blocks = setup.system_prompt.content if setup.system_prompt else ()
     if not all(isinstance(block, v2.TextContent) for block in blocks):  # SYS-2
         raise invalid("systemPrompt: only text can be applied")

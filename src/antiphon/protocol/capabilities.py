@@ -8,7 +8,16 @@ from typing import Any, Final
 from antiphon.protocol import editor_files, v2
 from antiphon.protocol.model import Unknown
 
-_METHOD_NEEDS: Final = {
+UNSTABLE_NEEDS: Final = {
+    **dict.fromkeys(("providers/list", "providers/set", "providers/disable"), "providers"),
+    **dict.fromkeys(("session/archive", "session/unarchive"), "session.archive"),
+    "mcp/message": "session.mcp.acp",
+    "quota/status": "quota",
+    "session/fork": "session.fork",
+    "session/options": "session.options",
+    "session/status": "session.status",
+}
+_METHOD_NEEDS: Final = UNSTABLE_NEEDS | {
     "auth/status": "auth.status",
     "session/delete": "session.delete",
     "session/set_title": "session.title",
@@ -31,10 +40,10 @@ def missing_for_method(agent: v2.InitializeResponse, method: str) -> str | None:
     """Return the capability that the agent lacks for `method`, if any."""
     if method in ("auth/login", "auth/logout"):
         return None if agent.auth_methods else "authMethods"
-    if method not in v2.AGENT_METHODS or method == "initialize":
-        return None
     if need := _METHOD_NEEDS.get(method):
         return None if has(agent.capabilities, need) else need
+    if method not in v2.AGENT_METHODS or method == "initialize":
+        return None
     return None if getattr(agent.capabilities, "session", None) else "session"
 
 
@@ -45,8 +54,16 @@ def missing_for_params(agent: v2.InitializeResponse, params: Any) -> str | None:
 
 def _needs(params: Any) -> Iterator[str]:
     if isinstance(params, v2.PromptRequest):
-        yield from (_BLOCK_NEEDS[type(b)] for b in params.prompt if type(b) in _BLOCK_NEEDS)
-    elif isinstance(params, v2.NewSessionRequest | v2.ResumeSessionRequest):
+        for index, block in enumerate(params.prompt):
+            if type(block) in _BLOCK_NEEDS:
+                yield _BLOCK_NEEDS[type(block)]
+            elif isinstance(block, Unknown) and block.tag == "skill":
+                yield "session.prompt.skill.inline" if index else "session.prompt.skill"
+    elif isinstance(getattr(params, "archived", None), str):
+        yield "session.archive"
+    elif hasattr(params, "mcp_servers"):  # new, resume or fork
+        if getattr(params, "config_options", None):
+            yield "session.options"
         if params.additional_directories:
             yield "session.additional_directories"
         for server in params.mcp_servers or ():

@@ -83,6 +83,25 @@ class Unknown:
         return f"{type(self).__name__}({self.tag!r}, {self.fields!r})"
 
 
+class Variant(Model):
+    """An unstable variant of a stable union. It is also that union's `Unknown`, with typed fields.
+
+    So it fits wherever the union does, and code that knows only the stable schema keeps it.
+    """
+
+    if not TYPE_CHECKING:
+
+        @property
+        def tag(self):
+            return self.__struct_config__.tag
+
+        @property
+        def fields(self):
+            from antiphon.protocol.codec import to_json
+
+            return {key: item for key, item in to_json(self).items() if key != self.tag_field}
+
+
 class Opaque:
     """Stands for a union that only the tolerant reader can tell apart."""
 
@@ -126,3 +145,11 @@ class Method(Generic[Params, Result]):
 
     def __repr__(self) -> str:
         return f"Method({self.name!r})"
+
+
+def with_variants(methods: dict[str, Method[Any, Any]]) -> dict[str, Method[Any, Any]]:
+    """Return `methods` with their shapes marked, so that the reader knows each `Variant` within."""
+    return {
+        name: Method(name, Annotated[m.params, Variant], m.result and Annotated[m.result, Variant])
+        for name, m in methods.items()
+    }

@@ -10,14 +10,14 @@ import re
 from collections.abc import Callable
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, UnsetType
 
 from antiphon.protocol.binary import from_base64
 from antiphon.protocol.errors import InvalidValue
-from antiphon.protocol.model import Custom, JsonObject, Model, Opaque, Unknown
+from antiphon.protocol.model import Custom, JsonObject, Model, Opaque, Unknown, Variant
 
 Reader = Callable[[Any], Any]
 
@@ -32,43 +32,50 @@ _JSON_NAMES = {
 }
 
 
+class _Mode(NamedTuple):
+    strict: bool
+    variants: bool = False  # whether the unstable variants of stable unions are known
+
+
 def read(shape: Any, value: Any, *, strict: bool = False) -> Any:
     """Return the plain JSON `value` as a `shape`, or raise `InvalidValue`."""
-    return _compile(shape, strict)(value)
+    return _compile(shape, _Mode(strict))(value)
 
 
 @cache
-def _compile(shape: Any, strict: bool, skips: bool = False) -> Reader:
+def _compile(shape: Any, mode: _Mode, skips: bool = False) -> Reader:
     origin, arguments = get_origin(shape), get_args(shape)
     if shape is Any:
         return lambda value: value
     if origin is Annotated:
-        return _annotated(arguments[0], arguments[-1], strict, skips)
+        return _annotated(arguments[0], arguments[-1], mode, skips)
     if origin in (Union, UnionType):
-        return _union(arguments, strict, skips)
+        return _union(arguments, mode, skips)
     if origin is Literal:
-        return _enum(arguments, strict, is_open=False)
+        return _enum(arguments, mode, is_open=False)
     if origin is list:
-        return _array(_compile(arguments[0], strict), skips)
+        return _array(_compile(arguments[0], mode), skips)
     if origin is dict:
-        return _mapping(_compile(arguments[1], strict))
+        return _mapping(_compile(arguments[1], mode))
     if isinstance(shape, type) and issubclass(shape, Opaque):
-        return _union(shape.members, strict, skips)
+        return _union(shape.members, mode, skips)
     if isinstance(shape, type) and issubclass(shape, Model):
-        return _model(shape, strict)
+        return _model(shape, mode)
     if shape in _JSON_NAMES:
         return _scalar(shape)
     return _converted(shape)
 
 
-def _annotated(shape: Any, note: Any, strict: bool, skips: bool) -> Reader:
+def _annotated(shape: Any, note: Any, mode: _Mode, skips: bool) -> Reader:
+    if note is Variant:
+        return _compile(shape, mode._replace(variants=True))
     if note is Custom:
-        return _enum(get_args(shape), strict, is_open=True)
+        return _enum(get_args(shape), mode, is_open=True)
     if not isinstance(note, Meta):
-        return _union((*get_args(shape), note), strict, skips)
-    inner = _compile(shape, strict, skips)
+        return _union((*get_args(shape), note), mode, skips)
+    inner = _compile(shape, mode, skips)
     if note.title:
-        return _formatted(inner, note) if strict else inner
+        return _formatted(inner, note) if mode.strict else inner
     bounded = _converted(Annotated[get_origin(shape) or shape, note])
 
     def read_bounded(value: Any) -> Any:
@@ -133,13 +140,13 @@ def _unnamed(value: str, known: Any, *path: str, is_open: bool) -> InvalidValue:
     return InvalidValue(problem, *path)
 
 
-def _enum(known: tuple[str, ...], strict: bool, *, is_open: bool) -> Reader:
+def _enum(known: tuple[str, ...], mode: _Mode, *, is_open: bool) -> Reader:
     def read_enum(value: Any) -> str:
         if type(value) is not Custom:
             _expect(str, value)
         if value in known:
             return str(value)
-        if not is_open or (strict and not value.startswith("_")):
+        if not is_open or (mode.strict and not value.startswith("_")):
             raise _unnamed(value, known, is_open=is_open)
         return Custom(value)
 
@@ -177,16 +184,16 @@ def _mapping(item: Reader) -> Reader:
     return read_mapping
 
 
-def _union(members: tuple[Any, ...], strict: bool, skips: bool) -> Reader:
+def _union(members: tuple[Any, ...], mode: _Mode, skips: bool) -> Reader:
     present = tuple(member for member in members if member not in (UnsetType, NoneType))
     if NoneType in members:
-        inner = _union(present, strict, skips)
+        inner = _union(present, mode, skips)
         return lambda value: None if value is None else inner(value)
     if len(present) == 1:
-        return _compile(present[0], strict, skips)
+        return _compile(present[0], mode, skips)
     if any(_tag(member) for member in present):
-        return _tagged(present, strict)
-    return _first_fit([_compile(member, strict, skips) for member in present])
+        return _tagged(present, mode)
+    return _first_fit([_compile(member, mode, skips) for member in present])
 
 
 def _tag(member: Any) -> Any:
@@ -207,22 +214,24 @@ def _first_fit(readers: list[Reader]) -> Reader:
     return read_first
 
 
-def _tagged(members: tuple[Any, ...], strict: bool) -> Reader:
+def _tagged(members: tuple[Any, ...], mode: _Mode) -> Reader:
     known = {_tag(member): member for member in members if _tag(member)}
     field = next(iter(known.values())).__struct_config__.tag_field
     unknown = next((member for member in members if issubclass(member, Unknown)), None)
     default = next((m for m in members if m is not unknown and not _tag(m)), None)
+    if unknown and mode.variants:
+        known |= {_tag(variant): variant for variant in unknown.__subclasses__() if _tag(variant)}
 
     def read_variant(value: Any) -> Any:
         _expect(dict, value)
         tag = value.get(field)
         if isinstance(tag, str) and tag in known:
-            return _compile(known[tag], strict)(value)
+            return _compile(known[tag], mode)(value)
         if default and not (unknown and field in value):
-            return _compile(default, strict)(value)
+            return _compile(default, mode)(value)
         if not isinstance(tag, str):
             raise InvalidValue(f"expected one of {', '.join(known)}", field)
-        if not unknown or (strict and not tag.startswith("_")):
+        if not unknown or (mode.strict and not tag.startswith("_")):
             raise _unnamed(tag, known, field, is_open=bool(unknown))
         for name in unknown._required:
             if name not in value:
@@ -232,12 +241,12 @@ def _tagged(members: tuple[Any, ...], strict: bool) -> Reader:
     return read_variant
 
 
-def _model(model: type[Model], strict: bool) -> Reader:
+def _model(model: type[Model], mode: _Mode) -> Reader:
     lenient, skips, null_is_empty = (
-        ((), (), ()) if strict else (model._lenient, model._skips, model._null_is_empty)
+        ((), (), ()) if mode.strict else (model._lenient, model._skips, model._null_is_empty)
     )
     fields = [
-        (field, _compile(field.type, strict, field.name in skips))
+        (field, _compile(field.type, mode, field.name in skips))
         for field in msgspec.structs.fields(model)
     ]
     keeps_extra = "extra" in model.__struct_fields__

@@ -244,7 +244,7 @@ class Peer:
     def _take_response(self, message: Envelope) -> None:
         call = self._sent.get(message.id) if message.request_id is not None else None
         if call is None:
-            logger.info("Dropped a response to no request: %.200r", bytes(message.error))
+            logger.debug("Dropped a response to no request: %.200r", bytes(message.error))
             return
         try:
             if message.error and message.error != _NULL:
@@ -273,7 +273,7 @@ class Peer:
 
     def _noise(self, frame: bytes, code: int, problem: str) -> None:
         if self._ignores_noise:
-            logger.info("Ignored a line that is no message: %r", frame[:200])
+            logger.debug("Ignored a line that is no message: %r", frame[:200])
         else:
             self._reject(None, code, problem)
 

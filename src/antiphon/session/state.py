@@ -58,7 +58,11 @@ class SessionState:
 
     def apply(self, update: v2.SessionUpdate) -> Item | None:
         """Fold one update in. Return the timeline item that it changed, if any."""
-        return _RULES[type(update)](self, update)
+        try:
+            rule = _RULES[type(update)]
+        except KeyError:  # an unstable update, which folds as the stable class that it extends
+            rule = _RULES[type(update).__bases__[-1]]
+        return rule(self, update)
 
     @property
     def title(self) -> str | None:
