@@ -26,6 +26,11 @@ class Audience:
         self._missed_notices: deque[v2.SessionNotification] = deque(maxlen=_KEPT_NOTICES)
         self._changed = asyncio.Event()
 
+    @property
+    def actors(self) -> list[Caller]:
+        """The clients that may do more than watch."""
+        return [caller for caller in self.callers if not caller.guard.watch_only]
+
     def attach(self, caller: Caller) -> None:
         """Send `caller` every update from now on, and put the open questions to it."""
         self.callers += (caller,)
@@ -59,7 +64,8 @@ class Audience:
             asked = self._sent_to_url.pop(params.elicitation_id, None)
             callers = (asked,) if asked else ()
         for caller in callers:
-            caller.client.notify(method, params)
+            if method != "quota/status_update" or method in caller.schema.CLIENT_METHODS:
+                caller.client.notify(method, params)
 
     def ask(self, question: Call) -> None:
         """Put a request to all who can answer it. With nobody attached, it waits for a resume."""
@@ -72,7 +78,7 @@ class Audience:
 
     def _put(self, question: Call) -> None:
         method, params = question.method, question.params
-        actors = [caller for caller in self.callers if not caller.guard.watch_only]
+        actors = self.actors
         able = [c for c in actors if client_takes(c.capabilities, method, params)]
         for caller in able:
             copies = self._questions.get(question)

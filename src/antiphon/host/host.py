@@ -32,13 +32,20 @@ class Host:
         store: Store,
         *,
         v2: bool = True,
+        unstable: bool = False,
         limits: Limits | None = None,
         linger: float = 30.0,
     ) -> None:
         self.limits = limits or Limits()
-        self.registry = Registry(backend, store, self.limits, linger)
+        registry = Registry
+        if store.shared:
+            from antiphon.host.shared.registry import SharedRegistry
+
+            registry = SharedRegistry
+        self.registry = registry(backend, store, self.limits, linger)
         self._backend = backend
         self._v2 = v2
+        self._unstable = unstable
 
     async def __aenter__(self) -> Self:
         await self._backend.start()
@@ -56,7 +63,7 @@ class Host:
     async def finish_turns(self) -> None:
         """Take no more prompts, and wait until no session is at work."""
         self.registry.stopping = True
-        while any(session.tree.root.busy for session in self.registry.open.values()):
+        while any(session.busy_here for session in self.registry.open.values()):
             await asyncio.sleep(0.05)
 
     async def serve(
@@ -68,10 +75,15 @@ class Host:
         """
 
         def connect(client: Endpoint) -> Connection:
-            return Connection(Caller(client, peer, user, guard), self._backend, self.registry)
+            caller = Caller(client, peer, user, guard)
+            if self._unstable and client is peer:  # not behind the v1 translator
+                from antiphon.host.unstable import UnstableConnection
+
+                return UnstableConnection(caller, self._backend, self.registry)
+            return Connection(caller, self._backend, self.registry)
 
         peer = Peer(transport, self.limits)
-        negotiation = Negotiation(peer, connect, self._v2)
+        negotiation = Negotiation(peer, connect, self._v2, self._unstable)
         peer.start(negotiation)
         try:
             await asyncio.shield(peer.ended)

@@ -13,7 +13,6 @@ from antiphon.session.catch_up import catch_up_details, catch_up_item, catch_up_
 from antiphon.session.items import Item
 from antiphon.session.state import SessionState
 from antiphon.session.tree import SessionTree
-from antiphon.transport import HIGH_WATER
 
 _UPDATES_PER_BREATH = 256
 
@@ -36,6 +35,7 @@ async def join_resumed(session: HostedSession, caller: Caller, call: Call) -> No
         session.audience.mute(caller)
         told = tree.copy()  # work goes on while a long history is written
         await _replay(told, caller)
+        tree = session.tree  # on a shared store it may have been read afresh meanwhile
         _send(caller, tree.updates_since(told, _history))
         _send(caller, _subagents(tree))
     else:
@@ -51,12 +51,14 @@ async def join_resumed(session: HostedSession, caller: Caller, call: Call) -> No
 
 
 async def _replay(tree: SessionTree, caller: Caller) -> None:
-    transport = caller.peer.transport
+    # Others wait for the session meanwhile, so a stalled reader should seldom hold this up.
+    transport, room = caller.peer.transport, caller.peer.limits.backlog_bytes // 2
     for count, notification in enumerate(tree.updates_since(SessionTree(tree.root_id), _replayed)):
         caller.client.update(notification, None)
-        if transport.backlog > HIGH_WATER or count % _UPDATES_PER_BREATH == 0:
-            await asyncio.sleep(0)
+        if transport.backlog > room:
             await transport.drain()
+        if count % _UPDATES_PER_BREATH == 0:
+            await asyncio.sleep(0)
 
 
 def _history(old: SessionState, new: SessionState) -> Iterator[v2.SessionUpdate]:

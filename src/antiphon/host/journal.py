@@ -24,14 +24,17 @@ logger = logging.getLogger("antiphon.store")
 
 _FLUSH_AFTER = 0.05  # half of the 100 ms within which every update is committed
 _COMPACT_AFTER = 1.0  # of quiet, so that compaction stays out of the way of a turn
-_RETRY_AFTER = 1.0  # a store that failed
+RETRY_AFTER = 1.0  # a store that failed
 _STALE_BYTES = 16 * MIB  # how much log may pile up during work that replaces its own output
 _TITLE_LENGTH = 80
+_NOTHING = Entry()
 _ERASED = attrgetter("erased")
 
 
 class Journal:
     """Folds updates, appends them to the log, and compacts the log to each item's final form."""
+
+    _wipes_at_once = True  # replaced text, as its turn ends. Otherwise once the session is quiet
 
     def __init__(self, store: Store, claim: Claim, record: SessionRecord, log: Log) -> None:
         self.record = record
@@ -66,7 +69,7 @@ class Journal:
         self._pending.append(notification)
         self._log_bytes += size
         if not self._flush_timer:
-            self._flush_timer = asyncio.get_running_loop().call_later(_FLUSH_AFTER, self._flush)
+            self._flush_soon()
 
     async def commit(self, entry: Entry, send: Callable[[Entry], object] | None = None) -> None:
         """Commit what was added, then `entry`, which is folded and sent only if that succeeds."""
@@ -75,7 +78,9 @@ class Journal:
             # In one step with the fold, or a client that joins in between would get it twice.
             if send:
                 send(entry)
-            if self._has_erased() and (self._log_bytes > _STALE_BYTES or not self.tree.root.busy):
+            if self._has_erased() and (
+                self._log_bytes > _STALE_BYTES or (self._wipes_at_once and not self.tree.root.busy)
+            ):
                 await self._compact()
         if not self._quiet_timer:
             self._await_quiet()
@@ -83,13 +88,17 @@ class Journal:
     async def close(self, *, save: bool = True) -> None:
         try:
             async with self._lock:
-                if save and (self._pending or self._position > self._compacted_at):
+                if save and (self._has_pending or self._position > self._compacted_at):
                     await self._compact()
         finally:
             for timer in (self._flush_timer, self._quiet_timer):
                 if timer:
                     timer.cancel()
             await self._tasks.close()
+
+    @property
+    def _has_pending(self) -> bool:
+        return bool(self._pending)
 
     def _fold(self, notification: v2.SessionNotification) -> None:
         session_id = notification.session_id
@@ -117,9 +126,9 @@ class Journal:
         pending, self._pending = self._pending, []
         before, record = self.record, self._current_record(entry.updates)
         changed = record is not self._stored_record
-        if not (pending or changed or entry.updates or entry.keys or entry.data is not UNSET):
+        if not (pending or changed or entry != _NOTHING):
             return
-        whole = Entry(pending + entry.updates, entry.keys, entry.data) if pending else entry
+        whole = structs.replace(entry, updates=pending + entry.updates) if pending else entry
         try:
             self._position = await self._store.append(
                 self.claim, whole, record if changed else None
@@ -186,9 +195,13 @@ class Journal:
         if self._unsaved.data is not UNSET:
             yield "data", Entry(data=self._unsaved.data)
 
+    def _flush_soon(self, seconds: float = _FLUSH_AFTER) -> None:
+        if not self._flush_timer:
+            self._flush_timer = asyncio.get_running_loop().call_later(seconds, self._flush)
+
     def _flush(self) -> None:
         self._flush_timer = None
-        if self._pending:
+        if self._has_pending:
             self._tasks.spawn(self._commit_pending())
 
     async def _commit_pending(self) -> None:
@@ -196,8 +209,8 @@ class Journal:
             await self.commit(Entry())
         except StoreError as error:  # the updates stay pending, and the turn's end reports it
             logger.error("Could not store session %s: %s", self.record.id, error)
-            if not self._flush_timer and not isinstance(error, ClaimLost):
-                self._flush_timer = asyncio.get_running_loop().call_later(_RETRY_AFTER, self._flush)
+            if not isinstance(error, ClaimLost):
+                self._flush_soon(RETRY_AFTER)
 
     def _await_quiet(self) -> None:
         loop = asyncio.get_running_loop()
@@ -207,7 +220,9 @@ class Journal:
         self._quiet_timer = None
         if position != self._position:
             self._await_quiet()
-        elif position > self._compacted_at and not self.tree.working:
+        elif position > self._compacted_at and (
+            not self.tree.working or (self._has_erased() and not self.tree.root.busy)
+        ):
             self._tasks.spawn(self._compact_alone())
 
     async def _compact_alone(self) -> None:

@@ -19,14 +19,16 @@ from antiphon.protocol import v2
 from antiphon.protocol.errors import INTERNAL_ERROR, RequestError, StoreError
 from antiphon.protocol.limits import Limits
 from antiphon.rpc.tasks import Tasks
-from antiphon.session.settle import abandon
-from antiphon.store.contract import Claim, Entry, Log, SessionMissing, SessionRecord, Store
+from antiphon.session.settle import abandon_all
+from antiphon.store.contract import Claim, Log, SessionMissing, SessionRecord, Store
 
 INTERRUPTED = RequestError(INTERNAL_ERROR, "The agent's process ended during this work")
 
 
 class Registry:
     """Hold a session's `lock` around any of the methods that take its id."""
+
+    _journal = Journal
 
     def __init__(self, backend: Backend, store: Store, limits: Limits, linger: float) -> None:
         self.open: dict[str, HostedSession] = {}
@@ -50,9 +52,9 @@ class Registry:
 
     async def _create(self, session_id: str, caller: Caller, setup: Setup) -> HostedSession:
         record = SessionRecord(session_id, os.path.normpath(setup.cwd), time.time(), caller.user)
-        record = _with_setup(record, setup)
+        record = with_setup(record, setup)
         claim = await self.store.create(record)
-        journal = Journal(self.store, claim, record, Log([], 0))
+        journal = self._journal(self.store, claim, record, Log([], 0))
         imported = isinstance(setup, v2.ResumeSessionRequest)
         try:
             return await self._start(journal, caller, setup, imported=imported)
@@ -71,14 +73,19 @@ class Registry:
             users = {c for c in (caller, *session.audience.callers) if not c.guard.watch_only}
             if users == {caller} and (record.id in caller.sessions or not session.tree.working):
                 await session.worker.reopen(caller, setup)
-                session.journal.record = _with_setup(session.journal.record, setup)
+                session.journal.record = with_setup(session.journal.record, setup)
             return session
         if caller.guard.watch_only:
             setup.additional_directories = record.additional_directories
+        return await self._open_stored(record, caller, setup)
+
+    async def _open_stored(
+        self, record: SessionRecord, caller: Caller, setup: Setup
+    ) -> HostedSession:
         claim = await self._claim(record.id)
         try:
             journal = await self._load(claim)
-            journal.record = _with_setup(journal.record, setup)
+            journal.record = with_setup(journal.record, setup)
             return await self._start(journal, caller, setup)
         except BaseException:
             await self.store.release(claim)
@@ -100,17 +107,14 @@ class Registry:
         return record
 
     async def set_title(self, session_id: str, title: str) -> None:
-        entry = Entry([v2.SessionNotification(session_id, v2.SessionInfoUpdate(title))])
         if session := self.open.get(session_id):
-            session.journal.record = structs.replace(session.journal.record, title_is_users=True)
-            await session.commit(entry)
+            await session.set_title(title)
             return
         claim = await self._claim(session_id)
         try:
             journal = await self._load(claim)
-            journal.record = structs.replace(journal.record, title_is_users=True)
             try:
-                await journal.commit(entry)
+                await HostedSession(journal, self._limits).set_title(title)
             finally:
                 await journal.close()
         finally:
@@ -119,11 +123,14 @@ class Registry:
     async def close(self, session: HostedSession, caller: Caller) -> None:
         """Stop the session's work for everybody, and free it unless others are attached."""
         try:
-            await session.worker.stop()
+            await self._stop_work(session)
         finally:
-            session.audience.detach(caller)
+            self.leave(session, caller)
         if not session.audience.callers:
             await self._unload(session)
+
+    async def _stop_work(self, session: HostedSession) -> None:
+        await session.worker.stop()
 
     async def delete(self, session_id: str) -> None:
         if session := self.open.get(session_id):
@@ -161,24 +168,29 @@ class Registry:
     async def _load(self, claim: Claim) -> Journal:
         record = await self.store.get(claim.session_id)  # afresh, now that nobody else writes it
         assert record
-        journal = Journal(self.store, claim, record, await self.store.read(record.id))
-        for session_id, state in reversed(list(journal.tree.walk())):
-            for update in abandon(state, INTERRUPTED):  # RES-11
-                journal.add(v2.SessionNotification(session_id, update), 0)
+        journal = self._journal(self.store, claim, record, await self.store.read(record.id))
+        for ending in abandon_all(journal.tree, INTERRUPTED):  # RES-11
+            journal.add(ending, 0)
         return journal
 
     async def _start(
         self, journal: Journal, caller: Caller, setup: Setup, *, imported: bool = False
     ) -> HostedSession:
-        session = HostedSession(journal, self._limits)
-        session.imported = imported
         try:
             with self._room_for(caller):
-                session.worker = await self._backend.open(session, caller, setup)
+                session = await self._host(journal, caller, setup, imported)
         except BaseException:
             await journal.close(save=False)
             raise
         self.open[session.id] = session
+        return session
+
+    async def _host(
+        self, journal: Journal, caller: Caller, setup: Setup, imported: bool
+    ) -> HostedSession:
+        session = HostedSession(journal, self._limits)
+        session.imported = imported
+        session.worker = await self._backend.open(session, caller, setup)
         return session
 
     @contextmanager
@@ -196,7 +208,7 @@ class Registry:
             while not session.audience.callers:
                 await asyncio.sleep(self._linger)
                 async with self.lock(session.id):
-                    if not session.audience.callers and not session.tree.working:
+                    if not session.audience.callers and not session.in_use:
                         await session.worker.stop()
                         await self._unload(session)
                         return
@@ -225,7 +237,7 @@ class Registry:
                     await self.store.release(session.journal.claim)
 
 
-def _with_setup(record: SessionRecord, setup: Setup) -> SessionRecord:
+def with_setup(record: SessionRecord, setup: Setup) -> SessionRecord:
     """Roots are a complete list each time (RES-1), while a system prompt is kept (SYS-1)."""
     return structs.replace(
         record,

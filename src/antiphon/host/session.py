@@ -10,7 +10,7 @@ from itertools import zip_longest
 from time import monotonic
 from typing import Any
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, structs
 
 from antiphon.host.audience import Audience
 from antiphon.host.backend import Worker
@@ -48,6 +48,16 @@ class HostedSession:
         self._waiting: deque[Callable[[], object] | asyncio.Future[None]] = deque()
         self._unpaced_bytes = 0
         self._breathe_at = 0.0
+
+    @property
+    def busy_here(self) -> bool:
+        """Whether this process runs a turn of the session."""
+        return self.tree.root.busy
+
+    @property
+    def in_use(self) -> bool:
+        """Whether it has to stay in memory though no client is attached."""
+        return self.tree.working
 
     def emit(self, notification: v2.SessionNotification, frame: bytes | None = None) -> bool:
         """Fold, log and send a valid update. Return whether the sender should now `pace`."""
@@ -120,9 +130,12 @@ class HostedSession:
         if turn:
             await turn
         try:
-            await self.journal.commit(entry, partial(self._send_committed, frames))
+            await self._write(entry, partial(self._send_committed, frames))
         finally:
             self._release()
+
+    def _write(self, entry: Entry, send: Callable[[Entry], object]) -> Coroutine[Any, Any, None]:
+        return self.journal.commit(entry, send)
 
     def _send_committed(self, frames: Sequence[bytes | None], entry: Entry) -> None:
         for notification, given in zip_longest(entry.updates, frames):
@@ -140,6 +153,12 @@ class HostedSession:
                 step.set_result(None)
                 return
         self._committing = False
+
+    async def set_title(self, title: str) -> v2.SetSessionTitleResponse:
+        """Give the session a title of its user's, which the agent leaves alone (TITLE-2)."""
+        self.journal.record = structs.replace(self.journal.record, title_is_users=True)
+        await self.commit(Entry([v2.SessionNotification(self.id, v2.SessionInfoUpdate(title))]))
+        return v2.SetSessionTitleResponse(title)
 
     def prompt(self, call: Call) -> None:
         """Hand a prompt to the worker, unless its key was seen before (KEY-2)."""

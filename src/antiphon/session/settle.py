@@ -11,6 +11,7 @@ from antiphon.protocol import v2
 from antiphon.protocol.errors import REQUEST_CANCELLED, RequestError
 from antiphon.session.items import Compaction, Item, Subagent, Terminal, ToolCall
 from antiphon.session.state import SessionState
+from antiphon.session.tree import SessionTree
 
 
 def error_object(error: RequestError) -> v2.ErrorObject:
@@ -49,6 +50,15 @@ def abandon(state: SessionState, error: RequestError) -> list[v2.SessionUpdate]:
     if ended := _ended(state.status, error):
         updates.append(ended)
     return updates
+
+
+def abandon_all(tree: SessionTree, error: RequestError) -> list[v2.SessionNotification]:
+    """Like `abandon`, for a session and its subagents. The root's ending comes last."""
+    return [
+        v2.SessionNotification(session_id, update)
+        for session_id, state in reversed(list(tree.walk()))
+        for update in abandon(state, error)
+    ]
 
 
 def _ended(status: v2.StateUpdate, error: RequestError) -> v2.StateUpdate | None:

@@ -72,4 +72,6 @@ def _open_url(url: str, scheme: str) -> Store:
         from antiphon.store.postgres import PostgresStore
     except ImportError as error:
         raise StoreError("A PostgreSQL store needs: pip install 'antiphon[postgres]'") from error
+    if lease := re.search(r"(?<=[?&])lease=([1-9]\d{0,4}(?:\.\d+)?)(&|$)", url):  # not libpq's
+        return PostgresStore(url.replace(lease[0], "").rstrip("?&"), lease=float(lease[1]))
     return PostgresStore(url)

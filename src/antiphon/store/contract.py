@@ -27,11 +27,15 @@ class SessionMissing(StoreError):
 
 
 class SessionBusy(StoreError):
-    """Another process holds the session's claim."""
+    """Another process holds the session's claim. A `shared` store gives that claim's `fence`."""
+
+    fence = 0
 
     @classmethod
-    def of(cls, session_id: str) -> Self:
-        return cls(f"Session {session_id!r} is open in another process; close it there first")
+    def of(cls, session_id: str, fence: int = 0) -> Self:
+        busy = cls(f"Session {session_id!r} is open in another process; close it there first")
+        busy.fence = fence
+        return busy
 
 
 class SessionExists(StoreError):
@@ -70,6 +74,7 @@ class Entry(Model, omit_defaults=True):
     updates: list[v2.SessionNotification] = field(default_factory=list)
     keys: dict[str, str] = field(default_factory=dict)  # idempotency key to message id
     data: str | UnsetType = UNSET  # the agent's own data, as JSON; replaces what came before
+    notes: list[str] | None = None  # from the owner to other servers; no part of the session
 
     _skips = ("updates",)  # one malformed update from another agent must not lock a session
 
@@ -149,7 +154,10 @@ class Store(Protocol):
         """Leave a letter for whoever holds the session's claim, now or next."""
 
     async def receive(self, claim: Claim) -> Sequence[bytes]:
-        """Wait for letters, and take them in the order they were posted."""
+        """Wait for letters, and take them in the order they were posted.
+
+        A `shared` store raises `ClaimLost` as soon as the claim is void, which stops the work.
+        """
 
     async def close(self) -> None:
         """Release every claim and resource. Using the store again reopens it."""

@@ -89,8 +89,8 @@ class PostgresStore:
             rows = await self._take(sql.CLAIM, session_id, fence=held.claim.fence if held else 0)
             if not rows:
                 raise SessionMissing.of(session_id)
-            if rows[0][0] is None:
-                raise SessionBusy.of(session_id)
+            if rows[0][1] is None:
+                raise SessionBusy.of(session_id, fence=rows[0][0])
             return self._hold(session_id, *rows[0])
 
     async def release(self, claim: Claim) -> None:

@@ -93,7 +93,8 @@ WITH taken AS (
     END
     RETURNING fence, position, {_WAKE_MAIL}
 )
-SELECT taken.fence, taken.position FROM antiphon_sessions LEFT JOIN taken ON true WHERE id = %(id)s
+SELECT coalesce(taken.fence, seen.fence), taken.position
+FROM antiphon_sessions seen LEFT JOIN taken ON true WHERE id = %(id)s
 """
 
 RELEASE: Final = "UPDATE antiphon_sessions SET owner = NULL WHERE id = %(id)s AND owner = %(me)s"
