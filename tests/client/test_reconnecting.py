@@ -143,6 +143,7 @@ async def test_what_is_sent_during_a_cut_waits_in_order(agent, cable, client, tm
     assert ((await second).stop_reason, (await second).text) == ("end_turn", "next")
 
 
+@pytest.mark.rule("ERR-5")
 async def test_a_cancel_that_was_heard_is_not_repeated(agent, cable, client, tmp_path):
     go_on = asyncio.Event()
 
@@ -215,6 +216,7 @@ async def test_a_replay_that_is_cut_arrives_once(server, cable, scheme, tmp_path
     assert said(seen) == "".join(WORDS) + "end"
 
 
+@pytest.mark.rule("ERR-5")
 async def test_an_extension_is_not_repeated(agent, cable, client):
     calls = []
 
