@@ -18,4 +18,5 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise MissingExtra(f"{feature} needs: pip install 'antiphon[{extra}]'") from error
+        remedy = f"the {extra} extra. In Antiphon's source folder: pip install '.[{extra}]'"
+        raise MissingExtra(f"{feature} needs {remedy}") from error

@@ -97,6 +97,6 @@ async def test_a_missing_extra_names_itself(monkeypatch):
     monkeypatch.delitem(sys.modules, "antiphon.transport.network.http", raising=False)
     monkeypatch.setitem(sys.modules, "httpx2", None)
 
-    with pytest.raises(antiphon.AntiphonError, match=r"pip install 'antiphon\[remote\]'"):
+    with pytest.raises(antiphon.AntiphonError, match=r"pip install '\.\[remote\]'"):
         async with antiphon.connect("http://127.0.0.1:1"):
             pass

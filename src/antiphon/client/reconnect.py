@@ -199,7 +199,7 @@ class _Reconnecting:
             while True:
                 since = monotonic()
                 cause = await asyncio.shield(self._link.peer.ended)
-                logger.info("%s; reconnecting", cause)
+                logger.info("Reconnecting after %r", str(cause))
                 if monotonic() - since > _LONGEST_DELAY:  # or it is flapping, so keep backing off
                     self._failures = 0
                 await self._reconnect(cause)

@@ -6,6 +6,7 @@ import os
 import re
 from typing import TypeAlias
 
+from antiphon.extras import needs_extra
 from antiphon.protocol.errors import StoreError
 from antiphon.store.contract import (
     Claim,
@@ -68,10 +69,8 @@ def default_path(name: str) -> str:
 def _open_url(url: str, scheme: str) -> Store:
     if scheme not in ("postgresql", "postgres"):  # the rest of the URL may hold a password
         raise StoreError(f"A store is a path, a postgresql:// URL or :memory:, not {scheme}://")
-    try:
+    with needs_extra("postgres", "A PostgreSQL store"):
         from antiphon.store.postgres import PostgresStore
-    except ImportError as error:
-        raise StoreError("A PostgreSQL store needs: pip install 'antiphon[postgres]'") from error
     if lease := re.search(r"(?<=[?&])lease=([1-9]\d{0,4}(?:\.\d+)?)(&|$)", url):  # not libpq's
         return PostgresStore(url.replace(lease[0], "").rstrip("?&"), lease=float(lease[1]))
     return PostgresStore(url)
