@@ -122,7 +122,7 @@ async def test_tls(tmp_path, monkeypatch):
         ([], "Name one agent"),
         (["--app", "missing:agent"], "No module named 'missing'"),
         (["--app", "os:sep"], "expected MODULE:NAME of an antiphon.Agent"),
-        (["--tls-cert", "missing.pem", "--", "agent"], "certificate: cannot be used"),
+        (["--tls-cert", "missing.pem", "--", *DEMO_AGENT], "certificate: cannot be used"),
     ],
 )
 def test_a_mistake_is_named(arguments, problem):
@@ -130,6 +130,13 @@ def test_a_mistake_is_named(arguments, problem):
 
     assert (done.returncode, done.stdout) == (2, "")
     assert problem in done.stderr
+
+
+def test_a_missing_agent_is_named_at_once():
+    done = command.antiphon("serve", "--port", "0", "--", "no-such-agent")
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "no-such-agent" in done.stderr
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -136,6 +136,7 @@ async def test_items_are_patched_by_id(ends):
     assert (terminal.text, terminal.exit_status.exit_code) == ("héllo", 3)
 
 
+@pytest.mark.network
 async def test_permissions_and_questions_are_answered(ends):
     ours, theirs, _ = ends
     for subject, expected in [
@@ -178,6 +179,7 @@ async def test_extensions_pass_both_ways(ends):
     assert ours.state.user_messages["u"].content == [sketch]
 
 
+@pytest.mark.network
 async def test_sessions_are_titled_listed_resumed_closed_and_deleted(ends):
     ours, theirs, connection = ends
     agent = theirs.puppet
@@ -267,6 +269,7 @@ async def test_login_options_commands_plans_usage_notices_and_compaction(ends):
     assert ours.state.config == {"mode": "code", "terse": False}
 
 
+@pytest.mark.network
 async def test_background_work_and_subagents_are_watched_and_cancelled(ends):
     ours, theirs, _ = ends
     agent, stoppable = theirs.puppet, {"cancel": {}}

@@ -100,6 +100,7 @@ async def test_a_mode_is_a_config_option(ends):
     assert agent.heard("session/set_mode")[0]["modeId"] == session.state.config["mode"] == "code"
 
 
+@pytest.mark.network
 async def test_a_resume_with_replay_is_a_load(ends, tmp_path):
     connection, _, agent = ends
     resuming = asyncio.create_task(connection.resume_session("old", tmp_path))

@@ -41,6 +41,7 @@ async def code_of(request):
     return caught.value.code
 
 
+@pytest.mark.network
 async def test_work_goes_beyond_the_turn(client, session):
     answer = await session.prompt("héllo 🙂")
     echo = update("user_message", messageId=answer["messageId"], content=[text("héllo 🙂")])
@@ -146,6 +147,7 @@ async def test_extensions_pass_both_ways(client, session):
     )
 
 
+@pytest.mark.network
 async def test_sessions_are_titled_listed_resumed_closed_and_deleted(client, session, tmp_path):
     cwd = str(tmp_path)
     answer = await session.prompt("remember", idempotencyKey="once")
@@ -246,6 +248,7 @@ async def test_background_work_outlives_the_turn_until_it_is_cancelled(session):
     await session.until(update("terminal_update", terminalId=terminal_id, exitStatus={}))
 
 
+@pytest.mark.network
 async def test_a_subagent_is_a_child_session(client, session):
     (announced,) = in_order(
         await session.turn("/delegate"), update("subagent_update", title="Scout")

@@ -23,6 +23,7 @@ async def session(client, tmp_path):
     return Session(client, created["sessionId"])
 
 
+@pytest.mark.network
 async def test_a_turn_is_streamed_and_loaded_again(session, tmp_path):
     assert await session.prompt("héllo 🙂") == {"stopReason": "end_turn"}
     in_order(session.read(), update("available_commands_update"), said("héllo 🙂"))
@@ -66,6 +67,7 @@ async def test_a_mode_sets_the_config_option(client, tmp_path):
     in_order(session.read(), said("code False"))
 
 
+@pytest.mark.stdio
 async def test_files_are_read_and_written_through_the_editor(client, session, tmp_path):
     path = tmp_path / "notes.txt"
     answer = asyncio.create_task(session.prompt("/shout"))

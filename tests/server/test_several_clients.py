@@ -108,6 +108,26 @@ async def test_a_question_with_nobody_attached_waits(asking, url, join, version,
     await eventually(lambda: texts(session) == ["go", "Allowed"])
 
 
+async def test_a_stalled_joiner_holds_no_other_up(agent, server, join, tmp_path):
+    @agent.on_prompt
+    async def flood(turn):
+        for _ in range(12):
+            await turn.say("x" * MIB)
+
+    session = await (await join()).new_session(tmp_path)
+    await session.prompt("go")
+    audience = server.app.access.host.registry.open[session.id].audience
+    async with Cable(server) as cable:
+        stalled = await join(cable, WATCH_TOKEN)
+        cable.flowing.clear()
+        resuming = asyncio.create_task(stalled.resume_session(session.id, tmp_path))
+        await eventually(lambda: len(audience.callers) == 2)
+
+        assert await session.set_title("Not locked") == "Not locked"
+        cable.flowing.set()
+        assert (await resuming).state.timeline == session.state.timeline
+
+
 class TestPace:
     @pytest.fixture
     def agent(self):

@@ -82,6 +82,7 @@ def serve(
         from antiphon.transport.network.address import is_loopback
         from antiphon.transport.network.base import until_first
 
+        _allow_many_sockets()
         stdout = sys.stdout
         with redirect_stdout(sys.stderr):  # what an agent prints must not come ahead of the URL
             application = create_app(
@@ -100,11 +101,22 @@ def serve(
                 if not tls_cert and not is_loopback(host):
                     print("antiphon: without TLS, the network can read the token")
                 await signalled.get()
-                print(f"antiphon: stopping within {grace:g} s. Ctrl-C stops turns at once.")
+                if application.access.host.busy:
+                    print(f"antiphon: turns get {grace:g} s to end. Ctrl-C stops them at once.")
                 turns = application.access.host.finish_turns()
                 await until_first(turns, signalled.get(), asyncio.sleep(grace))
 
     execute(run())
+
+
+def _allow_many_sockets() -> None:
+    """The usual limit of 1,024 or 256 open files would be met long before ours on connections."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < 8192:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < 8192 else 8192, hard))
 
 
 def _signals() -> "asyncio.Queue[int]":
@@ -125,7 +137,9 @@ def _signals() -> "asyncio.Queue[int]":
 def _host(command: list[str] | None, app: str | None, store: str | None, v2: bool | None) -> "Host":
     if command:
         from antiphon.relay import relay_host
+        from antiphon.transport.process import launchable
 
+        launchable(command, os.environ)  # or only the first client would hear of a wrong name
         return relay_host(command, store=store, shared=True, offer_v2=v2)
     from pkgutil import resolve_name
 

@@ -60,10 +60,14 @@ class Host:
             finally:
                 await self.registry.store.close()
 
+    @property
+    def busy(self) -> bool:
+        return any(session.busy_here for session in self.registry.open.values())
+
     async def finish_turns(self) -> None:
         """Take no more prompts, and wait until no session is at work."""
         self.registry.stopping = True
-        while any(session.busy_here for session in self.registry.open.values()):
+        while self.busy:
             await asyncio.sleep(0.05)
 
     async def serve(

@@ -173,7 +173,8 @@ class Puppet:
     def check(self):
         """Both SDKs skip what they cannot parse, so compare what they parsed with the wire."""
         calls = self._incoming_calls()
-        for method in {call["method"] for call in calls}:
+        # On the network, the Python SDK's router rewrites an offer of v2 for its v1 agent.
+        for method in {call["method"] for call in calls} - {"initialize"}:
             sent = [call.get("params", {}) for call in calls if call["method"] == method]
             # What arrived as the puppet was being dismissed may not have been heard.
             for parsed, params in zip(self.heard(method), sent, strict=False):

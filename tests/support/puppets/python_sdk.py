@@ -47,8 +47,20 @@ class Puppet:
     def tell(self, event, **fields):
         self.events.write(json.dumps({"event": event, **fields}).encode() + b"\n")
 
-    def record(self, _connection, direction, message):
-        self.tell("frame", incoming=direction == "incoming", message=message)
+    def record(self, connection):
+        """The SDK's own observers hear of a POST when it returns, which can be after its answer."""
+        send, receive = connection._transport.send, connection._transport.receive
+
+        async def sending(message):
+            self.tell("frame", incoming=False, message=message)
+            await send(message)
+
+        async def receiving():
+            if (message := await receive()) is not None:
+                self.tell("frame", incoming=True, message=message)
+            return message
+
+        connection._transport.send, connection._transport.receive = sending, receiving
 
     def handler(self, declared):
         route, named = declared.__route__, inspect.signature(declared).parameters
@@ -114,8 +126,13 @@ class Puppet:
 
 async def main():
     puppet = Puppet(*await asyncio.open_connection("127.0.0.1", int(PORT), limit=2**26))
-    # The SDK's network server takes no observers, so record where every connection calls them.
-    Connection._notify_observers = lambda *arguments: puppet.record(*arguments)
+    set_up = Connection.__init__
+
+    def recorded(connection, *arguments, **options):
+        set_up(connection, *arguments, **options)
+        puppet.record(connection)
+
+    Connection.__init__ = recorded
     async with asyncio.TaskGroup() as tasks:
         if ROLE == "agent":
             tasks.create_task(puppet.obey(tasks))

@@ -154,4 +154,8 @@ async def delegate(turn):
 if __name__ == "__main__":
     if "--login" in sys.argv:
         agent.on_login("badge", "Show a badge")(lambda context: True)
+    if "--listen" in sys.argv:
+        from antiphon.cli.app import app
+
+        app(["serve", "--app", "__main__:agent", "--port", "0", "--root", "/", "--allow-stdio-mcp"])
     agent.run()

@@ -14,6 +14,7 @@ from antiphon.transport import HIGH_WATER, Receiver
 
 BATCH_BYTES: Final = 128 * 1024
 FLUSH_TIMEOUT: Final = 1.5
+_STALL_TIMEOUT: Final = 60
 
 
 class NetworkTransport:
@@ -105,7 +106,11 @@ class Outbox:
                 self._room = 0
                 self._filled.clear()
             try:
-                await write(batch)
+                async with asyncio.timeout(_STALL_TIMEOUT):
+                    await write(batch)
+            except TimeoutError:
+                self._transport.end(ConnectionClosed("The peer has stopped reading"))
+                return
             finally:
                 self._transport.written(sum(map(len, batch)))
 
