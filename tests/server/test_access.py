@@ -224,6 +224,19 @@ async def test_stdio_mcp_servers_need_to_be_allowed(agent, scheme, tmp_path, con
                 await client.new_session(tmp_path, mcp_servers=servers)
 
 
+@pytest.mark.faulty_peer
+@pytest.mark.parametrize("kind", [{}, {"type": "stdio", "args": 1}, {"type": "__class__"}], ids=str)
+async def test_a_command_is_refused_under_any_type(server, tmp_path, kind):
+    servers = [{"name": "files", "command": sys.executable, **kind}]
+    async with wire_to_url(endpoint(server, "ws")) as wire:
+        response = await wire.response(
+            wire.ask("session/new", cwd=str(tmp_path), mcpServers=servers)
+        )
+
+    opened = server.app.access.host.registry.open.values()
+    assert "error" in response or [s.worker.session.mcp_servers for s in opened] == [[]]
+
+
 async def test_a_remote_client_gets_no_terminal_login_and_lends_no_files(agent, scheme, tmp_path):
     (tmp_path / "notes").write_text("on the server")
     agent.terminal_login("setup", "Set up", args=["--setup"])

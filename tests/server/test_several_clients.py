@@ -178,6 +178,18 @@ class TestPace:
         await eventually(lambda: stalled.state.status.stop_reason)
         assert stalled.state == session.state
 
+    async def test_the_only_client_is_dropped_if_it_never_reads(
+        self, agent, cable, join, tmp_path, monkeypatch
+    ):
+        monkeypatch.setattr("antiphon.transport.network.base._STALL_TIMEOUT", 0.5)
+        session = await (await join(cable)).new_session(tmp_path)
+        cable.flowing.clear()
+        session.prompt("go")
+        agent.may_start.set()
+
+        await eventually(lambda: agent.sent == 32)
+        cable.flowing.set()
+
     async def test_a_stalled_watcher_holds_no_work_up(
         self, agent, server, cable, url, join, tmp_path
     ):

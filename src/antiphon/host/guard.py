@@ -10,6 +10,7 @@ from typing import Any, Final, NamedTuple
 from msgspec import UNSET, structs
 
 from antiphon.protocol import editor_files, v2
+from antiphon.protocol.codec import to_json
 from antiphon.protocol.errors import INVALID_REQUEST, RequestError
 from antiphon.roots import confine
 from antiphon.store.contract import SessionRecord
@@ -42,8 +43,8 @@ class Guard(NamedTuple):
         if not self._holds(params.additional_directories or ()):
             problem = f"additionalDirectories: expected folders within {self.root}"
             raise RequestError.invalid_params(problem)
-        servers = params.mcp_servers or ()
-        if not self.stdio_mcp and any(isinstance(s, v2.StdioMcpServer) for s in servers):
+        # Whatever its type says: to a v1 agent, any server with a command is a stdio one.
+        if not self.stdio_mcp and any("command" in to_json(s) for s in params.mcp_servers or ()):
             raise RequestError.invalid_params("mcpServers: this server starts no stdio servers")
 
     def shows(self, session: SessionRecord | v2.SessionInfo) -> bool:
