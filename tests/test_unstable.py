@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +14,7 @@ from antiphon.transport.memory import MemoryTransport
 from tests.support import schema
 from tests.support.agents import first, forever, wire_session
 from tests.support.conversations import Conversation
+from tests.support.postgres import postgres, postgres_installation, postgres_url  # noqa: F401
 from tests.support.wire import WireClient
 
 CURSOR = unstable.CursorUpdate("c1", anchor=unstable.UserMessageAnchor("m", "after"))
@@ -355,3 +357,26 @@ async def test_a_fork_is_only_of_one_s_own_session_within_the_root_and_at_its_en
         assert [len((await wire.call("session/list"))["sessions"]) for wire in wires] == [2, 0]
         for wire in wires:
             await wire.transport.close()
+
+
+async def test_a_fork_keeps_the_client_s_functions_after_its_source_has_closed(agent, tmp_path):
+    agent.on_prompt(lambda turn: turn.notice(turn.session.mcp_servers[0].args[-1]))
+    async with connect(agent) as client:
+        source = await client.new_session(tmp_path, tools=[texts])
+        fork = await source.fork()
+        await source.close()
+        socket = (await first(fork.prompt("Where?"), v2.Notice)).title
+        assert Path(socket).is_socket()
+
+
+async def test_a_session_that_another_server_owns_can_be_forked(postgres_url, tmp_path):  # noqa: F811
+    other = antiphon.Agent("tester", store=postgres_url, unstable=True)
+    owner = antiphon.Agent("tester", store=postgres_url)
+    for server in (owner, other):
+        server.on_prompt(lambda turn: turn.session.set_title(turn.text))
+    async with antiphon.connect(owner) as one, connect(other) as two:
+        source = await one.new_session(tmp_path)
+        await source.prompt("First")
+        fork = await (await two.resume_session(source.id)).fork()
+        await fork.prompt("Second")
+        assert (texts(source), texts(fork)) == (["First"], ["First", "Second"])

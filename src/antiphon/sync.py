@@ -115,6 +115,7 @@ class Session(_Blocking):
 
     @property
     def children(self) -> dict[str, Session]:
+        """Subagents by session id."""
         return {key: Session(child, self._loop) for key, child in self._inner.children.items()}
 
     def prompt(
@@ -123,15 +124,19 @@ class Session(_Blocking):
         key: str | None = None,
         meta: JsonObject | None = None,
     ) -> Prompt:
+        """Send a prompt, without waiting for its work."""
+
         async def send() -> Prompt:
             return Prompt(self._inner.prompt(*content, key=key, meta=meta), self._loop)
 
         return self._loop.run(send)
 
     def updates(self) -> Iterator[v2.SessionUpdate]:
+        """Iterate over all updates until the session closes."""
         return self._inner._view.updates(self._loop.read)
 
     def fork(self) -> Session:
+        """Return a copy of the session. Needs `unstable`."""
         return Session(self._loop.run(self._inner.fork), self._loop)
 
     cancel = _blocking(async_session.Session.cancel)
@@ -165,6 +170,7 @@ class Connection(_Blocking):
         self.close()
 
     def close(self) -> None:
+        """Disconnect, and end an agent that was started for this connection."""
         if not self._loop.closed:
             try:
                 self._loop.run(self._inner.__aexit__)
@@ -172,6 +178,7 @@ class Connection(_Blocking):
                 self._loop.close()
 
     def new_session(self, cwd: Folder = ".", **setup: Unpack[SessionSetup]) -> Session:
+        """Start a conversation in the folder `cwd`."""
         return Session(self._loop.run(lambda: self._inner.new_session(cwd, **setup)), self._loop)
 
     def resume_session(
@@ -182,12 +189,15 @@ class Connection(_Blocking):
         replay: bool = True,
         **setup: Unpack[SessionSetup],
     ) -> Session:
+        """Open a stored session, by default with its history in `state`."""
         resume = self._inner.resume_session
         return Session(
             self._loop.run(lambda: resume(session_id, cwd, replay=replay, **setup)), self._loop
         )
 
     def list_sessions(self, cwd: Folder | None = None) -> list[v2.SessionInfo]:
+        """Return the agent's sessions, or those of one folder."""
+
         async def collect() -> list[v2.SessionInfo]:
             return [info async for info in self._inner.list_sessions(cwd)]
 

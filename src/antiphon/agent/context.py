@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class Context(Asker):
+    """The client behind a login or a method that you handle, and a way to speak to it."""
+
     def __init__(self, caller: Caller, call: Call | None = None) -> None:
         self.client = caller.info
         self.capabilities = caller.capabilities

@@ -26,9 +26,11 @@ class Job(Generic[T]):
 
     @property
     def done(self) -> bool:
+        """Whether the work has ended, in whatever way."""
         return self._activity.done.is_set()
 
     def cancel(self) -> None:
+        """Stop the work."""
         self._activity.cancel()
 
     def __await__(self) -> Generator[Any, None, T]:

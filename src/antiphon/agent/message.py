@@ -27,6 +27,7 @@ class Stream:
         self._scope = scope
 
     async def append(self, part: Part) -> None:
+        """Add text or a block at the end."""
         await self._scope.send(self.kind.chunk(self.id, as_block(part)))
 
     async def replace(self, *parts: Part) -> None:
@@ -35,4 +36,5 @@ class Stream:
         await self._scope.send(self.kind.upsert(self.id, **content))
 
     async def redact(self) -> None:
+        """Remove all the content, from the store too."""
         await self.replace()

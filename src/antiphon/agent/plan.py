@@ -12,6 +12,8 @@ from antiphon.protocol.codec import checked
 
 
 class Plan:
+    """A plan that is on show. Each change sends it whole."""
+
     def __init__(self, scope: Scope, plan_id: str) -> None:
         self.id = plan_id
         self._scope = scope
@@ -34,6 +36,7 @@ class Plan:
         await self.set(entries)
 
     async def remove(self) -> None:
+        """Take the plan off the client's screen."""
         await self._scope.send(v2.PlanRemoved(self.id))
 
     async def _send(self, plan: v2.AnyPlan) -> None:

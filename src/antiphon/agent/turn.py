@@ -26,6 +26,7 @@ class UserPrompt(Struct):
 
     @property
     def text(self) -> str:
+        """Its text blocks, joined."""
         return "".join([block.text for block in self.content if type(block) is v2.TextContent])
 
 

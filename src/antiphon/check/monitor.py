@@ -68,6 +68,7 @@ class Monitor:
 
     @property
     def breaches(self) -> list[Breach]:
+        """The rules broken so far."""
         return self.report.breaches
 
     def see(

@@ -61,6 +61,7 @@ class Breach(Struct, frozen=True):
 
     @property
     def place(self) -> str:
+        """Where in the conversation it happened."""
         return f"{self.scenario}, line {self.line}" if self.scenario else f"line {self.line}"
 
 
@@ -94,6 +95,7 @@ class Report:
         self._examples: dict[tuple[Check, Side], list[Breach]] = {}
 
     def add(self, check: Check, breach: Breach) -> None:
+        """Count a breach, and keep it if it is among the first of its kind."""
         key = check, breach.side
         self.failures[key] += 1
         if self.failures[key] <= EXAMPLES:

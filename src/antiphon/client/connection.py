@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from antiphon.client.callbacks import UpdateCallback
+from antiphon.client.functions import Functions, Offers
 from antiphon.client.inbox import Inbox
 from antiphon.client.negotiation import Link, negotiate
 from antiphon.client.permissions import Policy
 from antiphon.client.session import Session
-from antiphon.client.targets import Program, Reachable, open_link
+from antiphon.client.targets import Program, Reachable, Remote, open_link
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
-from antiphon.protocol.capabilities import missing_for_method, missing_for_params
+from antiphon.protocol.capabilities import has, missing_for_method, missing_for_params
 from antiphon.protocol.errors import (
     INTERNAL_ERROR,
     NOT_FOUND,
@@ -30,6 +31,7 @@ from antiphon.protocol.errors import (
 )
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import JsonObject, Method, Params, Result
+from antiphon.protocol.opt_in import Schema
 from antiphon.rpc.extensions import Extensions, outgoing, typed_request
 from antiphon.rpc.tasks import Tasks
 from antiphon.v1.offer import Serving
@@ -45,6 +47,8 @@ class SessionSetup(TypedDict, total=False):
 
     additional_directories: Sequence[Folder]
     mcp_servers: Sequence[v2.McpServer]
+    tools: Functions
+    """Functions, plain or async, that the agent may call. They run in this process."""
     system_prompt: str | v2.SystemPrompt
     meta: JsonObject
 
@@ -60,6 +64,7 @@ class Connection:
         target: Reachable,
         request: v2.InitializeRequest,
         *,
+        schema: Schema,
         offer_v2: bool,
         on_permission: Policy,
         on_question: QuestionHandler | None,
@@ -74,10 +79,12 @@ class Connection:
         self.client_capabilities = request.capabilities or v2.ClientCapabilities()
         self._target = target
         self._request = request
+        self._schema = schema
         self._offer_v2 = offer_v2
         self._serving = serving
         self._on_update = on_update
         self._tasks = Tasks()
+        self._offers = Offers(self._tasks, limits)
         self._inbox = Inbox(self, on_permission, on_question, extensions)
         self._leaving = False
 
@@ -98,6 +105,7 @@ class Connection:
             limits=self.limits,
             serving=self._serving,
             cancel_timeout=self.cancel_timeout,
+            schema=self._schema,
         )
         self._link: Link = await open_link(self._target, dial, self._inbox)
         self._link.peer.ended.add_done_callback(self._link_ended)
@@ -115,6 +123,7 @@ class Connection:
             for session in self._inbox.sessions.values():
                 session._end(ended.result(), orderly=self._leaving)
             self._inbox.sessions.clear()
+            self._offers.close()
 
     @property
     def protocol_version(self) -> int:
@@ -123,14 +132,17 @@ class Connection:
 
     @property
     def info(self) -> v2.Implementation:
+        """How the agent names itself."""
         return self._link.response.info
 
     @property
     def capabilities(self) -> v2.AgentCapabilities:
+        """What the agent advertised. `offers` looks one thing up."""
         return self._link.response.capabilities or v2.AgentCapabilities()
 
     @property
     def auth_methods(self) -> list[v2.AuthMethod]:
+        """The ways to `login`."""
         return self._link.response.auth_methods or []
 
     @property
@@ -138,10 +150,18 @@ class Connection:
         """What the agent last said about the login, asked or unasked."""
         return self._inbox.auth_status
 
+    def offers(self, capability: str) -> bool:
+        """Whether the agent advertised a capability, such as `session.prompt.image`."""
+        return has(self.capabilities, capability)
+
     async def new_session(self, cwd: Folder = ".", **setup: Unpack[SessionSetup]) -> Session:
+        """Start a conversation in the folder `cwd`."""
         request = v2.NewSessionRequest(os.path.abspath(cwd), **_setup_fields(setup))
-        response = await self.request(v2.SESSION_NEW, request)
-        return self._opened(response.session_id)
+
+        async def send() -> str:
+            return (await self.request(v2.SESSION_NEW, request)).session_id
+
+        return await self._open_session(request, setup, send)
 
     async def resume_session(
         self,
@@ -160,8 +180,30 @@ class Connection:
         request = v2.ResumeSessionRequest(session_id, folder, **_setup_fields(setup))
         if replay:
             request.replay_from = v2.ReplayFromStart()
-        await self.request(v2.SESSION_RESUME, request)
-        return self._opened(session_id)
+
+        async def send() -> str:
+            await self.request(v2.SESSION_RESUME, request)
+            return session_id
+
+        return await self._open_session(request, setup, send)
+
+    async def fork_session(
+        self, session_id: str, cwd: Folder | None = None, **setup: Unpack[SessionSetup]
+    ) -> Session:
+        """Copy a session, and open the copy with its history in `state`. Needs `unstable`."""
+        if self._schema is v2:
+            raise NotSupported("Forking needs connect(…, unstable=True)")
+        from antiphon.protocol.unstable import SESSION_FORK, ForkSessionRequest
+
+        folder = await self._cwd_of(session_id) if cwd is None else os.path.abspath(cwd)
+        new = v2.NewSessionRequest(folder, **_setup_fields(setup))
+
+        async def send() -> str:
+            request = ForkSessionRequest(session_id, **structs.asdict(new))
+            return (await self.request(SESSION_FORK, request)).session_id
+
+        fork_id = await self._offers.open_session(new, self._tools(setup), send)
+        return await self.resume_session(fork_id, folder, **setup)  # a fork itself replays nothing
 
     async def list_sessions(
         self, cwd: Folder | None = None
@@ -181,10 +223,12 @@ class Connection:
             request.cursor = page.next_cursor
 
     async def set_title(self, session_id: str, title: str) -> str:
+        """Rename a session, open or not, and return the title as the agent stored it."""
         request = v2.SetSessionTitleRequest(session_id, title)
         return (await self.request(v2.SESSION_SET_TITLE, request)).title
 
     async def delete_session(self, session_id: str) -> None:
+        """Delete a session. One that is gone already is no error."""
         try:
             await self.request(v2.SESSION_DELETE, v2.DeleteSessionRequest(session_id))
         except RequestError as error:
@@ -208,9 +252,11 @@ class Connection:
             raise NotSupported(f"The agent has no login {method_id!r} to use; it offers {offered}")
 
     async def logout(self) -> None:
+        """End the login."""
         await self.request(v2.AUTH_LOGOUT, v2.Empty())
 
     async def auth_status(self) -> v2.AuthStatus:
+        """Ask the agent whether the user is logged in."""
         return await self.request(v2.AUTH_STATUS, v2.Empty())
 
     @overload
@@ -219,13 +265,13 @@ class Connection:
     async def request(self, method: str, params: Any = None) -> Any: ...
     async def request(self, method: Method[Any, Any] | str, params: Any = None) -> Any:
         """Send any request of the schema, or an extension. Cancelling the wait withdraws it."""
-        return await typed_request(self._send_offered, method, params, v2.AGENT_METHODS)
+        return await typed_request(self._send_offered, method, params, self._schema.AGENT_METHODS)
 
     async def notify(
         self, method: Method[Params, None] | str, params: Params | None = None
     ) -> None:
         """Send any notification of the schema, or an extension."""
-        self._notify(*outgoing(method, params, v2.AGENT_METHODS))
+        self._notify(*outgoing(method, params, self._schema.AGENT_METHODS))
         await self._link.peer.transport.drain()
 
     async def wait_closed(self) -> ConnectionClosed:
@@ -256,10 +302,26 @@ class Connection:
             self._inbox.expect_resume(call.params)
         self._send(call.relayed(call.method, call.params, answered))
 
-    def _opened(self, session_id: str) -> Session:
+    def _tools(self, setup: SessionSetup) -> Functions:
+        if (tools := setup.get("tools", ())) and isinstance(self._target, Remote):
+            raise NotSupported(
+                "An agent at a URL cannot reach functions in this process. "
+                "Serve them over HTTP, and name that server in mcp_servers"
+            )
+        return tools
+
+    async def _open_session(
+        self,
+        request: v2.NewSessionRequest | v2.ResumeSessionRequest,
+        setup: SessionSetup,
+        send: Callable[[], Awaitable[str]],
+    ) -> Session:
+        session_id = await self._offers.open_session(request, self._tools(setup), send)
         if session_id not in self._inbox.sessions:  # the agent answered and went
             raise self._link.peer.ended.result()
-        return self._inbox.sessions[session_id]
+        session = self._inbox.sessions[session_id]
+        session._arguments = setup
+        return session
 
     async def _cwd_of(self, session_id: str) -> str:
         async with aclosing(self.list_sessions()) as sessions:
@@ -271,6 +333,7 @@ class Connection:
 
 def _setup_fields(setup: SessionSetup) -> JsonObject:
     fields: JsonObject = {name: value for name, value in setup.items() if value}
+    fields.pop("tools", None)
     if folders := setup.get("additional_directories"):
         if isinstance(folders, str):
             raise InvalidValue("expected a list of folders", "additional_directories")

@@ -59,6 +59,7 @@ class Permission:
         return next((option for option in self.options if option.kind == kind), None)
 
     def response(self, decision: Decision) -> v2.PermissionResponse:
+        """Return a policy's decision as it is sent."""
         decision = self.option_for(decision)
         if decision is None:  # PERM-4
             return v2.PermissionResponse(v2.PermissionCancelled())

@@ -32,6 +32,7 @@ class PromptResult:
 
     @property
     def stop_reason(self) -> v2.StopReason | None:
+        """Why the work ended, if the agent said."""
         return self.status.stop_reason or None
 
     @property
@@ -81,6 +82,7 @@ class Prompt:
 
     @property
     def done(self) -> bool:
+        """Whether its work has ended, in whatever way."""
         return self._outcome is not None
 
     def __aiter__(self) -> AsyncIterator[v2.SessionUpdate]:

@@ -66,6 +66,7 @@ class Question:
             raise InvalidValue(str(error), name) from None
 
     def response(self, answer: Answer) -> v2.ElicitationResponse:
+        """Return a handler's answer as it is sent."""
         if answer is None:
             return v2.ElicitationCancelled()
         if answer is False:

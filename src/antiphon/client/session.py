@@ -26,7 +26,7 @@ from antiphon.protocol.model import JsonObject
 from antiphon.session.ids import new_id
 
 if TYPE_CHECKING:
-    from antiphon.client.connection import Connection
+    from antiphon.client.connection import Connection, SessionSetup
 
 
 class Session:
@@ -41,17 +41,20 @@ class Session:
         self._view = View(connection.limits.backlog_bytes)
         self.state = self._view.state
         self._setup: v2.NewSessionRequest | v2.ResumeSessionRequest | None = None
+        self._arguments: SessionSetup = {}  # what the author opened it with
         self._prompts: list[Prompt] = []
         self._callbacks = Callbacks.start(self, connection._on_update, connection._tasks)
 
     @property
     def cwd(self) -> str:
+        """The session's folder."""
         if self.parent:  # SUB-7
             return self.parent.state.subagents[self.id].cwd or self.parent.cwd
         return self._setup.cwd if self._setup else ""
 
     @property
     def additional_directories(self) -> list[str]:
+        """The other folders that it may use."""
         if self.parent:
             own = self.parent.state.subagents[self.id].additional_directories
             return self.parent.additional_directories if own is None else own
@@ -72,7 +75,8 @@ class Session:
         fresh_key = new_id() if key is None else key
         request = v2.PromptRequest(self.id, blocks, fresh_key, meta or UNSET)
         if key is not None or meta or set(map(type, content)) != {str}:
-            request = checked(request)
+            methods = self._connection._schema.AGENT_METHODS
+            request = checked(request, methods[v2.SESSION_PROMPT.name].params)
             self._connection._check_offered(v2.SESSION_PROMPT.name, request)
         self._view.stand_down()
         prompt = Prompt(self, request, may_be_retry=key is not None)
@@ -124,6 +128,11 @@ class Session:
         """Rename the session, and return the title as the agent stored it."""
         self._refuse_for_child()
         return await self._connection.set_title(self.id, title)
+
+    async def fork(self) -> Session:
+        """Return a copy with the same folders, MCP servers and tools. Needs `unstable`."""
+        self._refuse_for_child()
+        return await self._connection.fork_session(self.id, self.cwd, **self._arguments)
 
     async def close(self) -> None:
         """Stop all of the session's work, for every client. To leave it running, disconnect."""

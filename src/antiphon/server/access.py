@@ -91,6 +91,7 @@ class Access:
 
     @property
     def connections(self) -> int:
+        """How many clients are connected."""
         return len(self._connections)
 
     def check_address(self, request: HTTPConnection) -> None:
@@ -148,6 +149,7 @@ class Access:
             await asyncio.wait([serving])
 
     async def start(self) -> None:
+        """Start the host, unless it is running."""
         async with self._starting:
             if self._closed:
                 raise ConnectionClosed("The server has stopped")

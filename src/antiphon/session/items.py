@@ -29,6 +29,7 @@ class Message(Item):
 
     @property
     def text(self) -> str:
+        """Its text blocks, joined."""
         return self.content.text
 
 
@@ -42,6 +43,8 @@ class PeerMessage(Message):
 
 
 class ToolCall(Item):
+    """A tool call, with all its patches and chunks applied."""
+
     name: str | None = None
     title: str | None = None
     kind: v2.ToolKind = "other"
@@ -54,10 +57,13 @@ class ToolCall(Item):
 
     @property
     def finished(self) -> bool:
+        """Whether it is completed, failed or cancelled."""
         return self.status in FINAL_STATUSES
 
 
 class Terminal(Item):
+    """A command's output, and how the command ended."""
+
     command: str | None = None
     cwd: str | None = None
     output: bytearray = field(default_factory=bytearray)
@@ -72,16 +78,20 @@ class Terminal(Item):
 
     @property
     def finished(self) -> bool:
+        """Whether the command has exited."""
         return self.exit_status is not None
 
 
 class Compaction(Item):
+    """A point at which the agent summed up its model's context."""
+
     status: v2.CompactionStatus = "in_progress"
     summary: Content = field(default_factory=Content)
     error: str | None = None
 
     @property
     def finished(self) -> bool:
+        """Whether it is completed, failed or cancelled."""
         return self.status in FINAL_STATUSES
 
 

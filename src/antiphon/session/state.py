@@ -66,6 +66,7 @@ class SessionState:
 
     @property
     def title(self) -> str | None:
+        """The session's name, if it has one."""
         return self.info.title
 
     @property

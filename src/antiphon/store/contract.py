@@ -79,11 +79,13 @@ class Entry(Model, omit_defaults=True):
     _skips = ("updates",)  # one malformed update from another agent must not lock a session
 
     def to_bytes(self) -> bytes:
+        """Return the stored form, which is JSON."""
         updates = [shaped(each) if each.update._reshape else each for each in self.updates]
         return encode(structs.replace(self, updates=updates))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Entry:
+        """Read what `to_bytes` of this or an earlier release wrote."""
         entry: Entry = decode(cls, data)
         return entry
 
@@ -113,7 +115,8 @@ class Store(Protocol):
     async def create(self, record: SessionRecord) -> Claim:
         """Store a new, empty session and claim it, or raise `SessionExists`."""
 
-    async def get(self, session_id: str) -> SessionRecord | None: ...
+    async def get(self, session_id: str) -> SessionRecord | None:
+        """Return a session's record, or None if there is no such session."""
 
     async def page(
         self, *, user: str | None, cwd: str | None, before: tuple[float, str] | None, limit: int

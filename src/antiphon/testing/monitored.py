@@ -19,6 +19,8 @@ from antiphon.transport.process import Command, environment
 
 
 class RulesBroken(AssertionError):
+    """A conversation broke rules of the protocol. `breaches` lists them."""
+
     def __init__(self, breaches: list[Breach]) -> None:
         super().__init__("\n".join(["The conversation broke rules of ACP:", *map(str, breaches)]))
         self.breaches = breaches
@@ -31,6 +33,7 @@ class Conversation:
         self.frames: list[tuple[Side, bytes]] = []
 
     def add(self, sender: Side, frame: bytes) -> None:
+        """Record one frame."""
         self.frames.append((sender, bytes(frame)))
 
     def sent_by(self, side: Side) -> list[Any]:
@@ -38,6 +41,7 @@ class Conversation:
         return [parse(frame) for sender, frame in self.frames if sender == side]
 
     def breaches(self, side: Side) -> list[Breach]:
+        """Return the rules that one side broke."""
         monitor = Monitor()
         for sender, frame in self.frames:
             monitor.see(sender, frame)
