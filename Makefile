@@ -1,16 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 # Tests and benchmarks start many processes, which would each compile the package afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint generate bench node crash cuts recordings real-agents
+.PHONY: demo test lint docs installs generate bench node crash cuts interop recordings real-agents
 
-.venv/installed: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable . --group dev
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# The package alone, which is all that the demo needs.
+.venv/bare: pyproject.toml | $(BIN)/python
+	$(PIP) --no-compile --editable .
 	touch $@
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(PIP) --upgrade "pip>=25.1"
+	$(PIP) --editable ".[mcp,postgres,pydantic-ai,remote]" --group dev
+	touch $@ .venv/bare
 
 node_modules/installed: package.json
 	npm install --silent --no-audit --no-fund
@@ -19,7 +27,7 @@ node_modules/installed: package.json
 # The schema and the TypeScript peer need Node. Without it, their tests skip and say why.
 node: $(if $(shell command -v npm),node_modules/installed)
 
-demo: .venv/installed
+demo: .venv/bare
 	$(BIN)/antiphon demo
 
 test: .venv/installed node
@@ -31,6 +39,14 @@ lint: .venv/installed node_modules/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m codegen --check
+
+# Builds the manual into site/.
+docs: .venv/installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+# Installs the last commit outside the checkout, and tries it: make installs [PYTHONS="python3.11 …"]
+installs: .venv/installed
+	$(BIN)/python -m tests.field.installs $(or $(PYTHONS),$(PYTHON))
 
 generate: .venv/installed node_modules/installed
 	$(BIN)/python -m codegen
@@ -45,6 +61,10 @@ crash: .venv/installed
 # Cuts clients' connections at points drawn from 200 seeds. `make test` runs eight.
 cuts: .venv/installed
 	CUT_SEEDS=200 $(BIN)/pytest -q -n auto tests/client/test_reconnecting.py -k seeded
+
+# Every conversation with the official SDKs over stdio, WebSocket and HTTP.
+interop: .venv/installed node
+	ALL_ROUTES=1 $(BIN)/pytest -q -n auto tests/interop
 
 # Plays a folder of real agents' recordings to the client: make recordings FOLDER=path
 recordings: .venv/installed node
