@@ -17,8 +17,6 @@ def execute(work: Coroutine[Any, Any, bool | None]) -> NoReturn:
     """Exit with failure if `work` returns False, or raises an error that a user can act on."""
     import asyncio
 
-    if reconfigure := getattr(sys.stdout, "reconfigure", None):
-        reconfigure(errors="replace")  # an agent's text need not fit the user's encoding
     with reported():
         try:
             succeeded = asyncio.run(_cancelled_on_sigterm(work))
@@ -33,6 +31,8 @@ def reported() -> Iterator[None]:
     """Turn an error that a user can act on into one line and an exit status."""
     from antiphon.protocol.errors import AntiphonError, InvalidValue
 
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(errors="replace")  # an agent's text need not fit the user's encoding
     try:
         yield
     except KeyboardInterrupt:

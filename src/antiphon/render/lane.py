@@ -162,7 +162,7 @@ class Lane:
             body = markdown(text, style)
         else:
             body = Lines(text.strip("\n"), style, words=True)
-        return Margin(" " * len(mark) if self._begun else mark, body, style)
+        return Margin(" " * len(mark) if self._begun else mark, body, style) if mark else body
 
     def _change_state(self, status: v2.StateUpdate) -> None:
         before = self.state.status

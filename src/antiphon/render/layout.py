@@ -14,6 +14,7 @@ from antiphon.session.ansi import CONTROLS
 
 _HIDDEN: Final = re.compile(f"[\r{CONTROLS}]")
 _NEVER_WRAP: Final = 10**9
+_ROWS_A_SEGMENT: Final = 100  # Rich pays for each segment, but splits a long one in quadratic time
 
 
 class _Console(Console):
@@ -81,17 +82,15 @@ class Lines:
         self.style = style
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        style, end, width = (
-            console.get_style(self.style or "none"),
-            Segment.line(),
+        text, width = (
+            self.text.expandtabs() if console.is_terminal else self.text,
             options.max_width,
         )
-        for row in self.text.split("\n"):
-            if console.is_terminal:
-                row = row.expandtabs()
-            for piece in self._split(row, width):
-                yield Segment(piece, style)
-                yield end
+        rows = [piece for row in text.split("\n") for piece in self._split(row, width)]
+        style = console.get_style(self.style or "none")
+        for start in range(0, len(rows), _ROWS_A_SEGMENT):
+            yield Segment("\n".join(rows[start : start + _ROWS_A_SEGMENT]), style)
+            yield Segment.line()
 
 
 def _wrapped(row: str, width: int) -> list[str]:
@@ -103,4 +102,6 @@ def _wrapped(row: str, width: int) -> list[str]:
 def _cut(row: str, width: int) -> list[str]:
     if not row.isascii():
         return chop_cells(row, width)
-    return [row[start : start + width] for start in range(0, len(row) or 1, width)]
+    if len(row) <= width:
+        return [row]
+    return [row[start : start + width] for start in range(0, len(row), width)]

@@ -17,6 +17,7 @@ from antiphon.render.layout import line
 from antiphon.render.transcript import Transcript
 
 FRAME: Final = 1 / 20  # seconds
+SLOWEST_FRAME: Final = 1 / 5
 
 
 class Screen:
@@ -74,7 +75,8 @@ class Screen:
         took = 0.0
         try:
             while True:
-                await asyncio.sleep(max(FRAME, 3 * took))  # most of the time is left for reading
+                # Leave most of the time for reading, but never let a huge frame build up.
+                await asyncio.sleep(min(max(FRAME, 3 * took), SLOWEST_FRAME))
                 start = time.monotonic()
                 if not self._paused:
                     self.transcript.flush()
@@ -82,7 +84,7 @@ class Screen:
                     self._live.refresh()
                 elif self._draw:
                     self._draw("" if self._paused else self)
-                took = min(time.monotonic() - start, 1)
+                took = time.monotonic() - start
         except Exception:  # such as a pipe whose reader has gone
             if self._owner:
                 self._owner.cancel()  # so that it leaves the block, and meets the error there

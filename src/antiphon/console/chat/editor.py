@@ -208,6 +208,10 @@ class Editor:
         def new_line(event: KeyPressEvent) -> None:
             draft.insert_text("\n")
 
+        @keys.add("c-z")
+        def suspend(event: KeyPressEvent) -> None:
+            event.app.suspend_to_background()
+
         @keys.add("c-o")
         def answer_now(event: KeyPressEvent) -> None:
             self._draft_set_aside = True
