@@ -89,8 +89,8 @@ class FunctionServer:
                     return
             server = Server[Any](NAME, on_list_tools=self._list, on_call_tool=self._call)
             lines: Any = _Lines(reader, writer)
-            async with stdio_server(lines, lines) as streams:
-                await server.run(*streams, server.create_initialization_options())
+            async with stdio_server(lines, lines) as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())
         except* (OSError, EOFError):
             pass  # the caller left
 

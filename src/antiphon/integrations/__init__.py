@@ -1,0 +1,1 @@
+"""Antiphon with other libraries. Each module needs the extra of its name."""

@@ -1,0 +1,66 @@
+"""The model's messages, kept as JSON in `session.data`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Final
+
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    UserPromptPart,
+    repair_messages,
+)
+
+from antiphon.agent.session import AgentSession
+from antiphon.protocol.codec import encode
+
+KEY: Final = "pydantic_ai_messages"
+
+
+class History:
+    """One turn's hold on them. A message is converted once, when it is new or first loaded.
+
+    `live` is the list in which the run's messages grow.
+    """
+
+    def __init__(self, session: AgentSession, live: list[ModelMessage]) -> None:
+        self._session = session
+        self._live = live
+        self._stored: list[Any] = session.data.setdefault(KEY, [])
+        last: History | None = session.locals.get(History)
+        if last and last._stored is self._stored and len(last._messages) == len(self._stored):
+            self._messages: list[ModelMessage] = last._messages
+        else:  # a session that has just opened, or whose author changed the data
+            self._messages = ModelMessagesTypeAdapter.validate_json(encode(self._stored))
+        session.locals[History] = self
+        # A cancel or a crash leaves tool calls without results, which every API refuses.
+        self.before = repair_messages(self._messages)
+
+    def keep(self, messages: list[ModelMessage]) -> None:
+        if self._session.locals[History] is not self:
+            return  # a cancelled run that was slow to stop must not undo the next turn
+        known = dict(zip(map(id, self._messages), self._stored, strict=False))
+        self._stored[:] = [known.get(id(message)) or _as_json(message) for message in messages]
+        self._messages = list(messages)
+
+    def checkpoint(self) -> None:
+        """Keep the run's messages so far."""
+        if self._live:
+            self.keep(self._live)
+
+    def drop_unanswered(self) -> None:
+        """Forget the prompts that follow the model's last response."""
+        messages, tail = self._messages.copy(), list[ModelMessage]()
+        while messages and not (isinstance(messages[-1], ModelResponse) and messages[-1].parts):
+            request = messages.pop()
+            if isinstance(request, ModelRequest):
+                parts = [part for part in request.parts if not isinstance(part, UserPromptPart)]
+                tail[:0] = [replace(request, parts=parts)] if parts else []
+        self.keep(messages + tail if messages else [])
+
+
+def _as_json(message: ModelMessage) -> Any:
+    return ModelMessagesTypeAdapter.dump_python([message], mode="json", fallback=str)[0]
