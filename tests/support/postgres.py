@@ -25,7 +25,8 @@ def find_programs():
 class Postgres:
     """A server on a loopback port, which a test may stop and start again."""
 
-    def __init__(self, programs):
+    def __init__(self, programs, settings="-c fsync=off -c shared_buffers=32MB"):
+        self._settings = settings
         self._programs = programs
         # Not pytest's folder: PostgreSQL refuses to run as root, and `nobody` cannot enter that.
         self.folder = Path(tempfile.mkdtemp(prefix="antiphon-postgres-"))
@@ -49,7 +50,7 @@ class Postgres:
 
     def start(self):
         if not self.running:
-            options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c shared_buffers=32MB"
+            options = f"-p {self.port} -h 127.0.0.1 -k '' {self._settings}"
             self._run("pg_ctl", "start", "--wait", "--log", "log", "-o", options)
             self.running = True
 

@@ -16,6 +16,7 @@ from antiphon.host.journal import Journal
 from antiphon.host.session import HostedSession
 from antiphon.host.validation import invalid
 from antiphon.protocol import v2
+from antiphon.protocol.call import Call
 from antiphon.protocol.errors import INTERNAL_ERROR, RequestError, StoreError
 from antiphon.protocol.limits import Limits
 from antiphon.rpc.tasks import Tasks
@@ -106,7 +107,15 @@ class Registry:
             raise RequestError.session_not_found(session_id)
         return record
 
-    async def set_title(self, session_id: str, title: str) -> None:
+    async def set_title(
+        self, caller: Caller, request: v2.SetSessionTitleRequest, record: SessionRecord | None
+    ) -> v2.SetSessionTitleResponse:
+        response = await offer_title(self._backend, caller, request, record)
+        if record:
+            await self._store_title(record.id, response.title)
+        return response
+
+    async def _store_title(self, session_id: str, title: str) -> None:
         if session := self.open.get(session_id):
             await session.set_title(title)
             return
@@ -235,6 +244,20 @@ class Registry:
             finally:
                 with suppress(StoreError):  # a store that is down frees its claims by itself
                     await self.store.release(session.journal.claim)
+
+
+async def offer_title(
+    backend: Backend,
+    caller: Caller,
+    request: v2.SetSessionTitleRequest,
+    record: SessionRecord | None,
+) -> v2.SetSessionTitleResponse:
+    """A backend that keeps sessions by itself has the last word on a title."""
+    if not backend.archive:
+        return v2.SetSessionTitleResponse(request.title)
+    call = Call(v2.SESSION_SET_TITLE.name, request, lambda _: None)
+    response: v2.SetSessionTitleResponse = await backend.archive.change(caller, call, record)
+    return response
 
 
 def with_setup(record: SessionRecord, setup: Setup) -> SessionRecord:

@@ -78,6 +78,11 @@ def catch_up_item(old: Item | None, new: Item) -> Iterator[v2.SessionUpdate]:
         yield kind.upsert(new.id, **closing)
 
 
+def progress_field(shape: Any) -> str | None:
+    """Return the field by which this type of update says how far its item has come, if any."""
+    return next((name for name in _CLOSING if name in shape.__struct_fields__), None)
+
+
 def _changes(old: Any, new: Any, names: Any) -> JsonObject:
     patch = {
         name: value

@@ -91,6 +91,8 @@ class SharedJournal(Journal):
                 self.questions.pop(note.id, None)
 
     async def _append(self, entry: Entry) -> None:
+        if self.claim is NO_CLAIM:
+            raise ClaimLost.of(self.record.id)
         notes, self._notes = self._notes, None
         if notes is not None:
             entry = structs.replace(entry, notes=notes + (entry.notes or []))

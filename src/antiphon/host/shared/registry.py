@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 from antiphon.host.backend import Caller, Setup
 from antiphon.host.journal import Journal
@@ -14,7 +13,7 @@ from antiphon.host.shared.journal import NO_CLAIM, SharedJournal
 from antiphon.host.shared.seat import Seat, Site
 from antiphon.protocol import v2
 from antiphon.protocol.errors import RequestError
-from antiphon.protocol.model import Method
+from antiphon.protocol.model import Method, Params, Result
 from antiphon.rpc.tasks import outcome_of
 from antiphon.store.contract import SessionBusy, SessionMissing, SessionRecord
 
@@ -28,9 +27,13 @@ class SharedRegistry(Registry):
         seat.remember(caller, setup)
         return seat
 
-    async def set_title(self, session_id: str, title: str) -> None:
-        async with self._visit(session_id) as seat:
-            await _ask(seat, v2.SESSION_SET_TITLE, v2.SetSessionTitleRequest(session_id, title))
+    async def set_title(
+        self, caller: Caller, request: v2.SetSessionTitleRequest, record: SessionRecord | None
+    ) -> v2.SetSessionTitleResponse:
+        if not record:
+            return await super().set_title(caller, request, record)
+        async with self._visit(record.id, caller) as seat:
+            return await _ask(seat, v2.SESSION_SET_TITLE, request)
 
     async def delete(self, session_id: str) -> None:
         async with self._visit(session_id) as seat:
@@ -61,12 +64,16 @@ class SharedRegistry(Registry):
         return seat
 
     @asynccontextmanager
-    async def _visit(self, session_id: str) -> AsyncIterator[HostedSession]:
+    async def _visit(
+        self, session_id: str, caller: Caller | None = None
+    ) -> AsyncIterator[HostedSession]:
         """Take a seat for one request, unless there is one."""
         if session := self.open.get(session_id):
             yield session
             return
         seat = self._seat(await self._replica(session_id))
+        if caller:
+            seat.remember(caller, v2.ResumeSessionRequest(session_id, seat.journal.record.cwd))
         await seat.start()
         try:
             yield seat
@@ -90,5 +97,6 @@ class SharedRegistry(Registry):
         return Seat(journal, Site(*parts, lambda: self.stopping, forget))
 
 
-async def _ask(seat: HostedSession, method: Method[Any, Any], params: Any) -> None:
-    await outcome_of(seat.worker.request, method.name, params)
+async def _ask(seat: HostedSession, method: Method[Params, Result], params: Params) -> Result:
+    result: Result = await outcome_of(seat.worker.request, method.name, params)
+    return result

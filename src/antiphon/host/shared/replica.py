@@ -20,7 +20,7 @@ from antiphon.protocol import v2
 from antiphon.protocol.errors import RequestError, StoreError
 from antiphon.protocol.limits import Limits
 from antiphon.session.catch_up import catch_up_details, catch_up_items
-from antiphon.session.settle import abandon_all, failure
+from antiphon.session.settle import abandon_all, failure, settle
 from antiphon.session.state import SessionState
 from antiphon.session.tree import SessionTree
 from antiphon.store.contract import Entry, Log, SessionMissing, Store, whole
@@ -121,7 +121,7 @@ def _missed(
     statuses: list[v2.SessionNotification] = []
     for session_id, new in tree.walk():
         old = told.state_of(session_id)
-        updates = [*catch_up_items(old, new), *catch_up_details(old, new)]
+        updates = [*catch_up_items(old, _as_far_as(old, new)), *catch_up_details(old, new)]
         status = old.status
         if (echo := _first_echo(old, updates)) is not None and (interrupted or not old.busy):
             # A turn that began unseen must be seen to run, or no `idle` would end it.
@@ -133,6 +133,15 @@ def _missed(
         if _plain(status) != _plain(new.status):
             statuses.append(v2.SessionNotification(session_id, new.status))
     yield from reversed(statuses)  # the root's comes last
+
+
+def _as_far_as(old: SessionState, new: SessionState) -> SessionState:
+    """TOOL-2: what we ended during an outage stays ended, as it soon will be in the log."""
+    if old.status.error and new.busy:
+        new = new.copy()
+        for update in list(settle(new.timeline[: len(old.timeline)], "failed")):
+            new.apply(update)
+    return new
 
 
 def _first_echo(old: SessionState, updates: list[v2.SessionUpdate]) -> int | None:

@@ -20,11 +20,11 @@ from antiphon.host.shared.journal import NO_CLAIM, SharedJournal
 from antiphon.host.shared.letters import LETTER_LIFE, Letter, body_of
 from antiphon.host.shared.mailbox import Mailbox
 from antiphon.host.shared.replica import Replica
-from antiphon.host.shared.term import Term
+from antiphon.host.shared.term import Term, rename
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.codec import encode
-from antiphon.protocol.errors import INTERNAL_ERROR, RequestError, StoreError
+from antiphon.protocol.errors import INTERNAL_ERROR, ConnectionClosed, RequestError, StoreError
 from antiphon.protocol.limits import Limits
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.settle import abandon_all
@@ -207,10 +207,13 @@ class Seat(Replica):
         caller, setup = self._setup()
         if not caller.guard.watch_only:
             self.journal.record = with_setup(self.journal.record, setup)
-        term = Term(self.journal, self._limits, self.audience, caller, setup, self._lose_term)
+        backend = self._site.backend
+        term = Term(
+            self.journal, self._limits, self.audience, backend, caller, setup, self._lose_term
+        )
         self._term, term.imported = term, self.imported
         try:
-            term.worker = await self._site.backend.open(term, caller, setup)
+            await term.open()
         except BaseException:
             await self._end_term(release=False)
             raise
@@ -327,7 +330,10 @@ class Seat(Replica):
 
     async def _perform_alone(self, errand: Errand, claim: Claim) -> Any:
         if errand.method == v2.SESSION_SET_TITLE.name:
-            return await self.set_title(errand.params.title)
+            try:
+                return await rename(self, self._site.backend, self._setup()[0], errand.params)
+            except (RequestError, ConnectionClosed) as error:  # a relayed agent's
+                return error
         if errand.method == v2.SESSION_DELETE.name:
             await self._store.delete(claim)
             self._errands.finish(errand, v2.Empty())

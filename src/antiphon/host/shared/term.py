@@ -13,7 +13,8 @@ from typing import Any, Final
 from msgspec import structs
 
 from antiphon.host.audience import Audience
-from antiphon.host.backend import Caller, Setup
+from antiphon.host.backend import Backend, Caller, Setup
+from antiphon.host.registry import offer_title
 from antiphon.host.session import HostedSession
 from antiphon.host.shared.journal import SharedJournal
 from antiphon.host.shared.letters import (
@@ -31,6 +32,7 @@ from antiphon.protocol.errors import INTERNAL_ERROR, RequestError, StoreError
 from antiphon.protocol.frames import update_frame
 from antiphon.protocol.limits import Limits
 from antiphon.rpc.tasks import Tasks
+from antiphon.session.catch_up import progress_field
 from antiphon.session.items import KINDS
 from antiphon.session.settle import error_object
 from antiphon.store.contract import ClaimLost, Entry
@@ -38,9 +40,9 @@ from antiphon.store.contract import ClaimLost, Entry
 _STOPPED: Final = RequestError(INTERNAL_ERROR, "The server stopped during this work")
 _RETRY_AFTER: Final = 0.25
 
-# For each update that writes an item: the item's table, and the field that holds its id.
+# For each update that writes an item: its table, and the fields for its id and its progress.
 _ITEM_OF: Final = {
-    shape: (kind.table, shape.__struct_fields__[0])
+    shape: (kind.table, shape.__struct_fields__[0], progress_field(shape))
     for kind in KINDS
     for shape in (kind.upsert, kind.chunk)
     if shape
@@ -52,9 +54,9 @@ class _Irrevocable(Entry):
 
 
 class Term(HostedSession):
-    """Clients see a new item or question only once it is stored, since ACP cannot remove one.
+    """Clients see a question, a new item or an item's status only once it is stored.
 
-    Whatever else they see early, `catch_up` can take back.
+    ACP cannot take those back. Whatever else they see early, `catch_up` can.
     """
 
     journal: SharedJournal
@@ -64,6 +66,7 @@ class Term(HostedSession):
         journal: SharedJournal,
         limits: Limits,
         audience: Audience,
+        backend: Backend,
         caller: Caller,
         setup: Setup,
         on_lost: Callable[[StoreError], object],
@@ -75,6 +78,8 @@ class Term(HostedSession):
         self.setup = setup
         self.polls: dict[str, Poll] = {}
         self.ending = self.lost = False
+        self._backend = backend
+        self._caller = caller
         self._on_lost = on_lost
         self._begun: set[tuple[str, str, str]] = set()  # items on their way into the state
         self._tasks = Tasks()
@@ -84,13 +89,19 @@ class Term(HostedSession):
     def quiet(self) -> bool:
         return not (self.tree.working or self._committing or self._awaiting_key)
 
+    async def open(self) -> None:
+        self.worker = await self._backend.open(self, self._caller, self.setup)
+        with suppress(StoreError):  # its options and commands, for a resume on another server
+            await self.commit(Entry())
+
     def perform(self, call: Call) -> None:
         """Carry out the request of a client on any server."""
         try:
             if call.method == v2.SESSION_PROMPT.name:
                 self.prompt(call)
             elif call.method == v2.SESSION_SET_TITLE.name:
-                self._tasks.answer(call, self.set_title(call.params.title), stoppable=False)
+                renamed = rename(self, self._backend, self._caller, call.params)
+                self._tasks.answer(call, renamed, stoppable=False)
             elif call.method == v2.SESSION_CLOSE.name:
                 self._tasks.answer(call, self._stop_work(), stoppable=False)
             else:
@@ -124,24 +135,29 @@ class Term(HostedSession):
     # What the backend says
 
     def emit(self, notification: v2.SessionNotification, frame: bytes | None = None) -> bool:
-        session_id, update = notification.session_id, notification.update
-        item = None
-        if place := _ITEM_OF.get(type(update)) or _ITEM_OF.get(type(update).__bases__[-1]):
-            table, item_id = place[0], getattr(update, place[1])
-            if item_id in getattr(self.tree.state_of(session_id), table):
-                return super().emit(notification, frame)
-            item = session_id, table, item_id
-        if not self._committing:
-            self._begun.clear()
-        if item in self._begun or not (item or isinstance(update, v2.UnknownUpdate)):
+        if self.closed or not self._is_irrevocable(notification.session_id, notification.update):
             return super().emit(notification, frame)
         if frame is None:
             frame = update_frame(notification)
             self._limits.check(frame, notification)
-        if item:
-            self._begun.add(item)
         self._store_first(_Irrevocable([notification]), [frame])
         return True
+
+    def _is_irrevocable(self, session_id: str, update: Any) -> bool:
+        shape = type(update)
+        if not (place := _ITEM_OF.get(shape) or _ITEM_OF.get(shape.__bases__[-1])):  # unstable
+            return isinstance(update, v2.UnknownUpdate)
+        table, id_field, progress_field = place
+        if progress_field and getattr(update, progress_field):  # TOOL-2
+            return True
+        item_id = getattr(update, id_field)
+        if item_id in getattr(self.tree.state_of(session_id), table):
+            return False
+        if not self._committing:
+            self._begun.clear()
+        is_new = (session_id, table, item_id) not in self._begun
+        self._begun.add((session_id, table, item_id))
+        return is_new
 
     def ask(self, question: Call) -> None:
         if question.withdrawn or question.method in editor_files.FLAGS:  # for a local editor
@@ -188,6 +204,15 @@ class Term(HostedSession):
                 if self.lost or not insisting:
                     raise
             await asyncio.sleep(_RETRY_AFTER)
+
+
+async def rename(
+    session: HostedSession, backend: Backend, caller: Caller, request: v2.SetSessionTitleRequest
+) -> v2.SetSessionTitleResponse:
+    """Done under the claim, since only this server's agent can have the session open."""
+    response = await offer_title(backend, caller, request, session.journal.record)
+    await session.set_title(response.title)
+    return response
 
 
 def _cut_short(notification: v2.SessionNotification) -> v2.SessionNotification:
