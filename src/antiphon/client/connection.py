@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 from msgspec import UNSET, structs
 
 from antiphon.client.callbacks import UpdateCallback
-from antiphon.client.functions import Functions, Offers
+from antiphon.client.functions import Functions, OfferedFunctions
 from antiphon.client.inbox import Inbox
 from antiphon.client.negotiation import Link, negotiate
 from antiphon.client.permissions import Policy
@@ -84,7 +84,7 @@ class Connection:
         self._serving = serving
         self._on_update = on_update
         self._tasks = Tasks()
-        self._offers = Offers(self._tasks, limits)
+        self._functions = OfferedFunctions(self._tasks, limits)
         self._inbox = Inbox(self, on_permission, on_question, extensions)
         self._leaving = False
 
@@ -123,7 +123,7 @@ class Connection:
             for session in self._inbox.sessions.values():
                 session._end(ended.result(), orderly=self._leaving)
             self._inbox.sessions.clear()
-            self._offers.close()
+            self._functions.close()
 
     @property
     def protocol_version(self) -> int:
@@ -202,7 +202,7 @@ class Connection:
             request = ForkSessionRequest(session_id, **structs.asdict(new))
             return (await self.request(SESSION_FORK, request)).session_id
 
-        fork_id = await self._offers.open_session(new, self._tools(setup), send)
+        fork_id = await self._functions.open_session(new, self._tools(setup), send)
         return await self.resume_session(fork_id, folder, **setup)  # a fork itself replays nothing
 
     async def list_sessions(
@@ -316,7 +316,7 @@ class Connection:
         setup: SessionSetup,
         send: Callable[[], Awaitable[str]],
     ) -> Session:
-        session_id = await self._offers.open_session(request, self._tools(setup), send)
+        session_id = await self._functions.open_session(request, self._tools(setup), send)
         if session_id not in self._inbox.sessions:  # the agent answered and went
             raise self._link.peer.ended.result()
         session = self._inbox.sessions[session_id]

@@ -52,14 +52,18 @@ class Inbox:
 
     def forget(self, session_id: str) -> None:
         """End a session and its descendants."""
+        self._connection._functions.withdraw(session_id)
+        self._end(session_id)
+
+    def _end(self, session_id: str) -> None:
         if session := self.sessions.pop(session_id, None) or self._unclaimed.pop(session_id, None):
             for child_id in session.children:
-                self.forget(child_id)
+                self._end(child_id)
             session._end()
 
     def expect_resume(self, request: v2.ResumeSessionRequest) -> None:
         if request.replay_from:  # RES-9: rebuild, since ids may have changed
-            self.forget(request.session_id)
+            self._end(request.session_id)
         session = self.claim(request.session_id)
         session._view.stand_down()  # history is in the state; it is no news
         _doubt_children(session)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Functions = Sequence[Callable[..., Any]]
 
 
-class Offers:
+class OfferedFunctions:
     """The servers of one connection: one for each open session that was given functions."""
 
     def __init__(self, tasks: Tasks, limits: Limits) -> None:
