@@ -291,4 +291,5 @@ class Chat:
             parts.append(f"{held} waiting to be read")
         if self._working:
             parts.append("Ctrl-C cancels")
-        return " ".join(visible(" · ".join([self.agent.info.name, *parts])).split())
+        name = self.agent.info.title or self.agent.info.name
+        return " ".join(visible(" · ".join([name, *parts])).split())
