@@ -131,6 +131,9 @@ def _signals() -> "asyncio.Queue[int]":
             signal.signal(number, lambda n, _: loop.call_soon_threadsafe(received.put_nowait, n))
         else:
             loop.add_signal_handler(number, received.put_nowait, number)
+    # Dying with the terminal would orphan the tools. Under nohup, the signal stays ignored.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        loop.add_signal_handler(signal.SIGHUP, received.put_nowait, signal.SIGHUP)
     return received
 
 
