@@ -1,7 +1,7 @@
 """A coding agent for any editor and any model: it reads, searches, edits and runs commands.
 
-pip install 'antiphon[pydantic-ai]' 'pydantic-ai-slim[openai]'
-antiphon chat -- python coding_agent.py openai:gpt-5.2
+pip install '.[pydantic-ai]' 'pydantic-ai-slim[openai]'
+antiphon chat -- python examples/coding_agent.py openai:gpt-5.2
 """
 
 import asyncio
@@ -9,16 +9,15 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pydantic_ai import Agent, RunContext, ToolFailed, UsageLimits
+from pydantic_ai import Agent, RunContext, ToolFailed, UsageLimits, UserError
 from pydantic_ai.capabilities import Hooks
 from pydantic_ai.models import infer_model
 
-from antiphon import RequestError
+from antiphon import RequestError, Turn
 from antiphon.integrations.pydantic_ai import as_agent, current_tool, current_turn
 from antiphon.protocol import v2
 from antiphon.session.diff import text_diff
@@ -94,7 +93,7 @@ def files_under(root: Path, glob: str) -> Iterator[Path]:
         subfolders[:] = sorted(n for n in subfolders if n not in SKIPPED and not n.startswith("."))
         for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
             small = not file.is_symlink() and file.is_file() and file.stat().st_size < 2_000_000
-            if small and fnmatch(file.name, glob.removeprefix("**/")):
+            if small and file.match(glob.removeprefix("**/")):
                 yield file
 
 
@@ -139,8 +138,18 @@ async def bash(command: str, seconds: float = 600) -> str:
 
 agent = as_agent(coder, title="Coder", usage_limits=UsageLimits(request_limit=200))
 
+
+@agent.command("clear", "Have the model forget the conversation")
+async def clear(turn: Turn) -> None:
+    turn.session.data.clear()
+    await turn.say("The model starts afresh.")
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit("Name a model, as in: python coding_agent.py openai:gpt-5.2")
-    coder.model = infer_model(sys.argv[1])  # now, so that a missing key is the first thing said
+    try:
+        coder.model = infer_model(sys.argv[1])
+    except (UserError, ImportError) as error:  # no key, or no library for this provider
+        sys.exit(str(error))
     agent.run()

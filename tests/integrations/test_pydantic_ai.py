@@ -20,8 +20,9 @@ from pydantic_ai import (
     exceptions,
 )
 from pydantic_ai.capabilities import Hooks
-from pydantic_ai.messages import SystemPromptPart
+from pydantic_ai.messages import NativeToolCallPart, NativeToolReturnPart, SystemPromptPart
 from pydantic_ai.models import test
+from pydantic_ai.models.function import DeltaToolCall
 
 import antiphon
 from antiphon.integrations.pydantic_ai import as_agent, current_tool, current_turn, history
@@ -384,6 +385,48 @@ async def test_a_model_error_is_named_and_a_rejected_prompt_forgotten(
         assert await failure_of(session.prompt("Two")) == f"The model m failed: {told}"
         await session.prompt("Three")
     assert model.prompts == ["One", *["Two"] * remembered, "Three"]
+
+
+async def test_a_file_that_the_model_cannot_take_does_not_spoil_the_session(chat):
+    def photo() -> BinaryImage:
+        return BinaryImage(b"\xff\xd8", media_type="image/jpeg")
+
+    unsupported = RuntimeError("Unsupported binary content")
+    model = Scripted(unsupported, call("photo"), unsupported)
+    async with chat(Agent(model, tools=[photo], system_prompt="Be kind")) as session:
+        for prompt in ("One", PNG), ("Two",):
+            assert await failure_of(session.prompt(*prompt)) == "Internal error: RuntimeError"
+        await session.prompt("Three")
+    assert model.prompts == ["Two", "Three"]
+    assert model.results == ["The result was a file that could not be sent."]
+    assert len(model.parts(SystemPromptPart)) == 1
+
+
+@pytest.mark.parametrize("arguments", ['{"a": 1', "[1]"])
+async def test_arguments_that_are_no_json_object_go_back_to_the_model(chat, arguments):
+    model = Scripted({0: DeltaToolCall("add", arguments)})
+    async with chat(Agent(model, tools=[add])) as session:
+        assert (await session.prompt("Go")).text == "Done"
+    assert calls(session)[0].status == "failed"
+
+
+async def test_a_call_that_the_provider_runs_is_shown(chat):
+    search = {"tool_name": "web_search", "tool_call_id": "s", "provider_name": "function"}
+    asked = NativeToolCallPart(args={"query": "wrens"}, **search)
+    model = Scripted([{0: asked}, {1: NativeToolReturnPart(content="Small", **search)}, "Done"])
+    async with chat(Agent(model)) as session:
+        await session.prompt("Go")
+    (found,) = calls(session)
+    assert (found.title, found.status) == ("web_search wrens", "completed")
+    assert shown(found) == [v2.TextContent("Small")]
+
+
+async def test_an_unstable_agent_reports_the_tokens_of_a_turn(tmp_path):
+    agent = as_agent(Agent(test.TestModel(), tools=[add]), "ai", unstable=True)
+    async with antiphon.connect(agent, unstable=True) as client:
+        session = await client.new_session(tmp_path)
+        usage = (await session.prompt("Go")).usage
+    assert usage.total_tokens == usage.input_tokens + usage.output_tokens > session.state.usage.used
 
 
 async def test_a_rejected_answer_is_taken_back(tmp_path):

@@ -86,7 +86,7 @@ def as_agent(
                 )
             except BaseException as error:
                 return _end_early(error, history)
-        history.keep(result.all_messages())
+        history.keep(result.all_messages(), whole=True)
         if not isinstance(result.all_messages()[-1], ModelResponse):  # it came by an output tool
             await _say_output(turn, result.output)
         reason = _STOP_REASONS.get(result.response.finish_reason, "end_turn")
@@ -119,14 +119,18 @@ def _end_early(error: BaseException, history: History) -> v2.StopReason:
             return "max_tokens"
         case exceptions.UsageLimitExceeded(message=message):
             return "max_tokens" if "tokens_limit" in message else "max_turn_requests"
-        case (
-            exceptions.ModelRequestRejectedError() | exceptions.UserError() | NotImplementedError()
-        ):
+        case Exception() if not _may_pass(error):
             history.drop_unanswered()  # an image for a text model would fail every later turn too
     if isinstance(error, exceptions.ModelAPIError):
         logger.error("The model failed: %s", error)
         raise RequestError(INTERNAL_ERROR, _describe(error)) from error
     raise error
+
+
+def _may_pass(error: Exception) -> bool:
+    """Whether the same request could succeed later, as after an outage or a rate limit."""
+    rejected = isinstance(error, exceptions.ModelRequestRejectedError)
+    return isinstance(error, exceptions.ModelAPIError) and not rejected
 
 
 def _describe(error: exceptions.ModelAPIError) -> str:

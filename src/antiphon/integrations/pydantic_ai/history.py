@@ -9,7 +9,9 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
     ModelRequest,
+    ModelRequestPart,
     ModelResponse,
+    ToolReturnPart,
     UserPromptPart,
     repair_messages,
 )
@@ -33,18 +35,20 @@ class History:
         last: History | None = session.locals.get(History)
         if last and last._stored is self._stored and len(last._messages) == len(self._stored):
             self._messages: list[ModelMessage] = last._messages
+            self._whole: bool = last._whole
         else:  # a session that has just opened, or whose author changed the data
             self._messages = ModelMessagesTypeAdapter.validate_json(encode(self._stored))
+            self._whole = False
         session.locals[History] = self
         # A cancel or a crash leaves tool calls without results, which every API refuses.
-        self.before = repair_messages(self._messages)
+        self.before = self._messages if self._whole else repair_messages(self._messages)
 
-    def keep(self, messages: list[ModelMessage]) -> None:
+    def keep(self, messages: list[ModelMessage], *, whole: bool = False) -> None:
         if self._session.locals[History] is not self:
             return  # a cancelled run that was slow to stop must not undo the next turn
         known = dict(zip(map(id, self._messages), self._stored, strict=False))
         self._stored[:] = [known.get(id(message)) or _as_json(message) for message in messages]
-        self._messages = list(messages)
+        self._messages, self._whole = list(messages), whole
 
     def checkpoint(self) -> None:
         """Keep the run's messages so far."""
@@ -52,14 +56,20 @@ class History:
             self.keep(self._live)
 
     def drop_unanswered(self) -> None:
-        """Forget the prompts that follow the model's last response."""
+        """Forget the prompts, and the files from tools, that follow the model's last response."""
         messages, tail = self._messages.copy(), list[ModelMessage]()
         while messages and not (isinstance(messages[-1], ModelResponse) and messages[-1].parts):
             request = messages.pop()
             if isinstance(request, ModelRequest):
-                parts = [part for part in request.parts if not isinstance(part, UserPromptPart)]
+                parts = [_plain(p) for p in request.parts if not isinstance(p, UserPromptPart)]
                 tail[:0] = [replace(request, parts=parts)] if parts else []
         self.keep(messages + tail if messages else [])
+
+
+def _plain(part: ModelRequestPart) -> ModelRequestPart:
+    if isinstance(part, ToolReturnPart) and part.files:
+        return replace(part, content="The result was a file that could not be sent.")
+    return part
 
 
 def _as_json(message: ModelMessage) -> Any:

@@ -36,8 +36,9 @@ class Reporter(AbstractCapability[Any]):
         return self._instructions or None
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
-        self._history.checkpoint()  # the turn may end without us, if a tool will not stop
-        if Agent.is_model_request_node(node) and ctx.run_step:
+        if Agent.is_call_tools_node(node) and node.model_response.tool_calls:
+            self._history.checkpoint()  # the turn may end without us, if a tool will not stop
+        elif Agent.is_model_request_node(node) and ctx.run_step:
             while prompt := await self._turn.take_prompt():
                 ctx.enqueue(ai.UserPromptPart(for_model(prompt.content) or ""))
         return node
@@ -69,6 +70,13 @@ class Reporter(AbstractCapability[Any]):
         if usage.cost is not None:  # USE-1: the session's so far
             update.cost = v2.Cost((spent.amount if spent else 0) + float(usage.cost), "USD")
         await self._turn.send(update)
+        self._turn.count_tokens(
+            usage.input_tokens,
+            usage.output_tokens,
+            cached_read=usage.cache_read_tokens,
+            cached_write=usage.cache_write_tokens,
+            total=usage.total_tokens,
+        )
         return response
 
     async def wrap_run_event_stream(
