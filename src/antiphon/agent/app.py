@@ -87,7 +87,8 @@ class Agent:
         """Declare a slash command. `hint` describes its input, which arrives as `turn.text`."""
         if name.split() != [name] or name.startswith("/") or name in self._declared.commands:
             raise InvalidValue(f"{name!r} must be one new word, without a slash", "name")  # CMD-1
-        advertised = v2.Command(name, description, v2.TextCommandInput(hint) if hint else UNSET)
+        takes = v2.TextCommandInput(hint) if hint else UNSET
+        advertised = checked(v2.Command(name, description, takes))
 
         def declare(handler: H) -> H:
             self._declared.commands[name] = DeclaredCommand(
@@ -127,7 +128,7 @@ class Agent:
         return _added(self._declared.on_config, hook)
 
     def on_start(self, hook: Plain) -> Plain:
-        """Call `hook()` before serving. If it is an async generator, it resumes at shutdown."""
+        """Call `hook()` before serving. If it yields, it resumes at shutdown."""
         return _added(self._declared.on_start, hook)
 
     def on_stop(self, hook: Plain) -> Plain:
@@ -137,7 +138,7 @@ class Agent:
     def on_open(self, hook: OfSession) -> OfSession:
         """Call `hook(session)` when a session is created or loaded. Raise to refuse it.
 
-        If it is an async generator, it resumes when the session closes.
+        If it yields, it resumes when the session closes.
         """
         return _added(self._declared.on_open, hook)
 
@@ -253,7 +254,7 @@ def _declarations(
     name: str, version: str, title: str | None, accepts: Collection[str], system_prompt: bool
 ) -> Declarations:
     yes = v2.Supported()
-    for field, value in (("name", name), ("version", version)):
+    for field, value in (("name", name), ("version", version), ("title", title or name)):
         if not isinstance(value, str) or not value:
             raise InvalidValue(f"expected some text, got {value!r}", field)
     if unknown := set(accepts) - {"image", "audio", "embedded_context"}:

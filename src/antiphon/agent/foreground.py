@@ -14,7 +14,7 @@ from antiphon.agent.lane import Lane
 from antiphon.agent.scope import Activity
 from antiphon.protocol import v2
 from antiphon.protocol.codec import checked
-from antiphon.protocol.errors import InvalidValue, RequestError
+from antiphon.protocol.errors import ConnectionClosed, InvalidValue, RequestError
 from antiphon.session.settle import failure
 
 if TYPE_CHECKING:
@@ -79,6 +79,8 @@ class Foreground(Activity):
     def _ending(self) -> v2.StateUpdate:
         if self.cancelled:  # CANCEL-4, whatever the handler then did
             return _CANCELLED
+        if isinstance(self.error, ConnectionClosed):  # one of the handler's own, with its stderr
+            return failure(RequestError.naming(self.error))
         if self.error and self.failed:
             return failure(RequestError.of(self.error))
         if self.result is None:

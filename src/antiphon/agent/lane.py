@@ -18,7 +18,10 @@ class Lane:
         self.id = session_id
         self.parent = parent
         self.state = worker.hosted.tree.state_of(session_id)
-        self.status = self.state.status  # ahead of `state` while a commit is under way
+        self.detached = False  # a child whose turn is background work of its parent
+        # These two are ahead of `state` while a commit is under way.
+        self.status = self.state.status
+        self.options = self.state.config_options
         self._background: dict[str, v2.BackgroundWork] = {}
 
     def notification(self, update: v2.SessionUpdate) -> v2.SessionNotification:
@@ -37,6 +40,11 @@ class Lane:
         if self.parent:  # SUB-4
             over = None if status.state == "idle" else UNSET
             self.parent.emit(v2.SubagentUpdate(self.id, state=self.status, capabilities=over))
+            working = bool(self._background) if status.state == "idle" else self.detached  # BG-3
+            if working and self.id not in self.parent._background:
+                self.parent.list_background(self.id, v2.BackgroundSubagent(self.id))
+            elif not working and self.id in self.parent._background:
+                self.parent.drop_background(self.id)
 
     def list_background(self, key: str, work: v2.BackgroundWork) -> None:
         self._background[key] = work

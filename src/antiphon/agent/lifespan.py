@@ -9,7 +9,13 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from typing import Any, Final, TypeAlias
 
 from antiphon.rpc.extensions import settled
@@ -36,10 +42,14 @@ class Lifespan:
         task = asyncio.create_task(self._run(started))
         try:
             await asyncio.wait([started, task], return_when=asyncio.FIRST_COMPLETED)
-        finally:
+        except asyncio.CancelledError:
+            self._stopping.set()  # in case the hooks have got through, or swallow the cancel
             if not started.done():
                 task.cancel()
-                await task
+            await asyncio.wait([task], timeout=_STOP_TIMEOUT)
+            raise
+        if not started.done():
+            await task
         self._task = task
 
     async def stop(self) -> None:
@@ -54,11 +64,25 @@ class Lifespan:
     async def _run(self, started: asyncio.Future[None]) -> None:
         async with AsyncExitStack() as stack:
             for hook in self._starts:
-                if inspect.isasyncgenfunction(hook):
-                    await stack.enter_async_context(asynccontextmanager(hook)(*self._arguments))
-                else:
-                    await settled(hook(*self._arguments))
+                await _enter(stack, hook(*self._arguments))
             started.set_result(None)
             await self._stopping.wait()
             for hook in self._stops:
                 await settled(hook(*self._arguments))
+
+
+async def _enter(stack: AsyncExitStack, result: Any) -> None:
+    """Run a hook up to its `yield`, if it has one. The rest is not told of another's failure."""
+    scope: Any = result
+    if inspect.isasyncgen(result):
+        scope = asynccontextmanager(lambda: result)()
+    elif inspect.isgenerator(result):
+        scope = contextmanager(lambda: result)()
+    if inspect.isawaitable(scope):
+        await scope
+    elif isinstance(scope, AbstractAsyncContextManager):
+        await scope.__aenter__()
+        stack.push_async_callback(scope.__aexit__, None, None, None)
+    elif isinstance(scope, AbstractContextManager):
+        scope.__enter__()
+        stack.callback(scope.__exit__, None, None, None)

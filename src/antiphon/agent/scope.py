@@ -45,6 +45,8 @@ class Scope:
     def raise_if_abandoned(self) -> None:
         if self.abandoned:
             raise asyncio.CancelledError
+        if self.hosted.closed:
+            raise self.hosted.closed_error
 
     def opened(self, table: str, item_id: str) -> None:
         """Note a new item. What is said next comes after it, so it is a new message."""
@@ -80,12 +82,12 @@ class Activity(Scope):
         super().__init__(lane)
         self.cancelled = False
         self.result: Any = None
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         self.children: list[Activity] = []  # those it waits for, which stop with it (SUB-9)
         self.done = asyncio.Event()
         self._items: list[tuple[str, str]] = []
         self._task: asyncio.Task[Any] | None = None
-        self._concluding = False
+        self.concluding = False
         lane.worker.activities.add(self)
 
     def opened(self, table: str, item_id: str) -> None:
@@ -99,7 +101,9 @@ class Activity(Scope):
                 self.result = await work(*arguments)
         except asyncio.CancelledError:
             self.cancelled = True
-        except Exception as error:
+        except (SystemExit, KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
             self.error = error
             if not is_refusal(error) and not isinstance(error, RequestError):
                 logger.exception("A handler failed in session %s", self.lane.id)
@@ -109,7 +113,7 @@ class Activity(Scope):
         await self._conclude()
 
     def cancel(self) -> None:
-        if self.cancelled or self._concluding:
+        if self.cancelled or self.concluding:
             return
         self.cancelled = True
         self.withdraw_questions()
@@ -132,15 +136,15 @@ class Activity(Scope):
         self.done.set()
 
     def _abandon(self) -> None:
-        if not self._concluding:
+        if not self.concluding:
             logger.warning("A cancelled handler in session %s did not stop", self.lane.id)
             self.abandoned, self.publish = True, _muted
             self.lane.worker.tasks.spawn(self._conclude())
 
     async def _conclude(self) -> None:
-        if self._concluding:
+        if self.concluding:
             return
-        self._concluding = True
+        self.concluding = True
         try:
             self.withdraw_questions()
             for child in self.children:

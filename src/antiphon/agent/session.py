@@ -57,8 +57,8 @@ class AgentSession(Voice):
         return self.state.config
 
     async def set_config(self, config_id: str, value: str | bool) -> None:
-        options = config.with_value(self.state.config_options, config_id, value)
-        await self._scope.send(v2.ConfigOptionUpdate(options))
+        options = config.with_value(self._scope.lane.options, config_id, value)
+        await self.send(v2.ConfigOptionUpdate(options))
 
     async def set_title(self, title: str) -> None:
         """Name the session, unless its user already has (TITLE-2)."""
@@ -71,6 +71,7 @@ class AgentSession(Voice):
 
     def start_turn(self, handler: Handler) -> None:
         """Run `handler` as foreground work with no prompt, after the turns already waiting."""
+        self._scope.raise_if_abandoned()
         self._worker.start_turn(handler)
 
     def resolve(self, path: str | os.PathLike[str]) -> Path:

@@ -24,6 +24,7 @@ def start_subagent(
     scope.emit(checked(v2.SubagentUpdate(child_id, title, capabilities=stoppable)))  # SUB-2
     scope.open_stream = None
     lane = Lane(worker, child_id, parent)
+    lane.detached = background or not isinstance(scope, Activity) or scope.concluding
     prompt = UserPrompt(new_id(), instructions)
     if instructions:  # SUB-8
         lane.emit(v2.SessionMessage(prompt.message_id, parent.id, child_id, content=instructions))
@@ -32,16 +33,11 @@ def start_subagent(
     async def end(status: v2.StateUpdate) -> None:
         del worker.stoppers[child_id]
         lane.report(status)
-        if listed:
-            parent.drop_background(child_id)
         await worker.hosted.published()
 
     work = Foreground(lane, end)
     worker.stoppers[child_id] = work.cancel
-    listed = background or not isinstance(scope, Activity) or scope.done.is_set()
-    if listed:
-        parent.list_background(child_id, v2.BackgroundSubagent(child_id))
-    elif isinstance(scope, Activity):
+    if isinstance(scope, Activity) and not lane.detached:
         scope.children.append(work)
     worker.tasks.spawn(work.run(handler, Turn(work, prompt)))
     return Job(child_id, work, lambda: "\n\n".join(m.text for m in lane.state.messages))

@@ -46,6 +46,8 @@ class ToolFields(TypedDict, total=False):
 class Tool:
     """Use it with `async with`. Leaving the block completes the call, an exception fails it, and
     a refusal or a cancel cancels it, unless you gave it a final status yourself.
+
+    Without a block, the first use announces the call and `update(status=…)` ends it.
     """
 
     def __init__(self, scope: Scope, announcement: v2.ToolCallUpdate) -> None:
@@ -55,16 +57,19 @@ class Tool:
         self._announcement = checked(announcement)
         self._status = announcement.status or "pending"
         self._announced = False
+        self._timer: asyncio.TimerHandle | None = None
         self._command_failed = False
         self._span: tracing.Span | None = None
 
     def _announce(self) -> bool:
+        if self._announced:
+            return False
         self._announced = True
         self._scope.opened("tool_calls", self.id)
         return self._scope.emit(self._announcement)
 
     async def __aenter__(self) -> Self:
-        if not self._announced and self._announce():
+        if self._announce():
             await self._scope.hosted.pace()
         self._task = asyncio.current_task()
         self._scope.tool_running(self._task, 1)
@@ -77,7 +82,7 @@ class Tool:
         return self
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
-        self._timer.cancel()
+        self._stop_timer()
         self._scope.tool_running(self._task, -1)
         status: v2.ToolCallStatus = "failed" if error or self._command_failed else "completed"
         if error and (isinstance(error, asyncio.CancelledError) or is_refusal(error)):
@@ -85,8 +90,8 @@ class Tool:
         if self._span:
             self._in_span.__exit__(None, None, None)
             self._span.end(self._status if self._status in FINAL_STATUSES else status, error)
-        if not self._finished:
-            self._scope.emit(self._patch(status=status))
+        if not self._finished and self._scope.emit(self._patch(status=status)) and not error:
+            await self._scope.hosted.pace()
 
     async def update(self, title: str | None = None, **fields: Unpack[ToolFields]) -> None:
         """Patch the call. Fields that are left out keep their values."""
@@ -102,6 +107,7 @@ class Tool:
             content = checked(item, v2.ToolCallContent)
         else:
             content = v2.ToolOutput(checked(item, v2.ContentBlock))
+        self._announce()
         await self._scope.send(v2.ToolCallContentChunk(self.id, content))
 
     async def require(
@@ -117,7 +123,8 @@ class Tool:
         With `remember`, such as "edits", the user may allow all requests of that name for as long
         as the session stays open.
         """
-        self._timer.cancel()
+        self._announce()
+        self._stop_timer()
         subject: v2.PermissionSubject
         if command is None:
             await self._scope.hosted.published()
@@ -188,6 +195,7 @@ class Tool:
         from antiphon.transport.command import RunningCommand
 
         self._scope.raise_if_abandoned()
+        self._announce()
         self._begin()
         running = RunningCommand(new_id(), command, os.path.normpath(self.session.cwd / cwd), env)
         owner.opened("terminals", running.id)
@@ -196,28 +204,44 @@ class Tool:
         return running
 
     @property
-    def _finished(self) -> bool:
+    def _current_status(self) -> v2.ToolCallStatus:
+        """Ours, unless the call was ended for us, as it is when its turn ends."""
         call = self._scope.lane.state.tool_calls.get(self.id)
-        return self._status in FINAL_STATUSES or bool(call and call.finished)
+        return call.status if call and call.finished else self._status
+
+    @property
+    def _finished(self) -> bool:
+        return self._current_status in FINAL_STATUSES
 
     def _begin(self) -> None:
         if self._status == "pending" and not self._finished:
             self._scope.emit(self._patch(status="in_progress"))
 
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
     def _begin_unasked(self) -> None:
-        if not self._scope.abandoned:
+        if not self._scope.abandoned and not self._scope.hosted.closed:
             self._begin()
 
     def _patch(self, **fields: Any) -> v2.ToolCallUpdate:
         update = checked(v2.ToolCallUpdate(self.id, **fields))
+        self._announce()
         if update.status is UNSET or update.status == self._status:
             return update
-        if self._finished or update.status in ("pending", None):  # TOOL-2
-            raise InvalidValue(f"a call cannot go from {self._status} to {update.status}", "status")
+        check_transition(self._current_status, update)
         self._status = update.status or self._status
         if self._status in FINAL_STATUSES and self._announcement.capabilities:
             update.capabilities = None  # CANCEL-8
         return update
+
+
+def check_transition(old: v2.ToolCallStatus, update: v2.ToolCallUpdate) -> None:
+    """TOOL-2: a call never returns to `pending`, and never leaves a final status."""
+    new = update.status or "pending"
+    if update.status is not UNSET and new != old and (old in FINAL_STATUSES or new == "pending"):
+        raise InvalidValue(f"a call cannot go from {old} to {new}", "status")
 
 
 _TOOL_CONTENT: Final = (

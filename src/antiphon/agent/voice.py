@@ -16,7 +16,7 @@ from antiphon.agent.jobs import Job
 from antiphon.agent.message import Part, Stream, as_block
 from antiphon.agent.plan import Plan
 from antiphon.agent.scope import Scope
-from antiphon.agent.tool import Tool, ToolFields, start_background_tool
+from antiphon.agent.tool import Tool, ToolFields, check_transition, start_background_tool
 from antiphon.protocol import v2
 from antiphon.protocol.capabilities import has
 from antiphon.protocol.codec import checked, decode, encode
@@ -79,6 +79,10 @@ class Voice(Asker):
         self, message_id: str | None = None, role: Literal["agent", "thought", "user"] = "agent"
     ) -> Stream:
         """Start a new message, or take up an earlier one by its id to replace or redact it."""
+        if role not in ("agent", "thought", "user"):
+            raise InvalidValue(f"{role!r} is not one of agent, thought, user", "role")
+        if not isinstance(message_id, str | None):
+            raise InvalidValue(f"expected a string, got {message_id!r}", "message_id")
         stream = Stream(self._scope, _KINDS[role], message_id or new_id())
         if not message_id:
             self._scope.open_stream = stream
@@ -171,6 +175,9 @@ class Voice(Asker):
             raise InvalidValue("Antiphon sends this update itself", "sessionUpdate")
         if isinstance(update, v2.ConfigOptionUpdate):
             check_options(update.config_options)
+            self._scope.lane.options = update.config_options
+        elif isinstance(update, v2.ToolCallUpdate) and update.tool_call_id in self.state.tool_calls:
+            check_transition(self.state.tool_calls[update.tool_call_id].status, update)
         if kind := _OPENS.get(type(update)):
             item_id = getattr(update, kind.upsert.__struct_fields__[0])
             if item_id not in getattr(self.state, kind.table):

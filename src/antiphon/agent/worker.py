@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Final
 
 from msgspec import UNSET, UnsetType
@@ -24,7 +25,7 @@ from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.codec import encode
-from antiphon.protocol.errors import InvalidValue, Refused, RequestError, StoreError
+from antiphon.protocol.errors import INTERNAL_ERROR, InvalidValue, Refused, RequestError, StoreError
 from antiphon.protocol.model import Unknown
 from antiphon.protocol.opt_in import schema_for
 from antiphon.rpc.extensions import settled
@@ -37,6 +38,7 @@ from antiphon.store.contract import Entry
 logger = logging.getLogger("antiphon.agent")
 
 _UNPROMPTED: Final = "start_turn"  # a held call whose params are a handler
+_NOT_STORED: Final = RequestError(INTERNAL_ERROR, "The prompt could not be stored")
 
 
 class SessionWorker:
@@ -58,12 +60,15 @@ class SessionWorker:
         self._held = HeldPrompts()
         self._prompt_held = asyncio.Event()
         self._work: Foreground | None = None
+        self._taking: asyncio.Task[UserPrompt | None] | None = None  # until a handler has it
         self._stopping = 0
+        self._failed_to_open = False
 
     async def open(self) -> None:
         state = self._lane.state
         options = config.restored(self._declared.options, state.config)
         if self._declared.options and options != state.config_options:
+            self._lane.options = options
             self._lane.emit(v2.ConfigOptionUpdate(options))
         if (commands := self._declared.command_list) != state.commands:
             self._lane.emit(v2.AvailableCommandsUpdate(commands))
@@ -76,9 +81,8 @@ class SessionWorker:
         before = session.mcp_servers, session.additional_directories, session.system_prompt
         session._set_up(caller, setup)
         after = session.mcp_servers, session.additional_directories, session.system_prompt
-        if before != after and not self.activities:  # running work keeps what the hooks gave it
-            self.is_open = False
-            await self._lifespan.stop()
+        # Running work keeps what the hooks gave it.
+        if self._failed_to_open or (before != after and not self.activities):
             await self._run_open_hooks()
         await self.apply_initial_options(setup)
 
@@ -90,9 +94,12 @@ class SessionWorker:
                     await self._configure(option.config_id, option.value)
 
     async def _run_open_hooks(self) -> None:
+        self.is_open = self._failed_to_open = False
         try:
+            await self._lifespan.stop()
             await self._lifespan.start()
         except BaseException:
+            self._failed_to_open = True
             await self.stop()
             raise
         self.is_open = True
@@ -109,6 +116,7 @@ class SessionWorker:
                 for activity in activities:
                     await activity.done.wait()
             self._scope.withdraw_questions(for_good=False)
+            await self.hosted.published()  # CLOSE-1: the last updates precede the response
             self._held.reject_all()
         finally:
             self._stopping -= 1
@@ -123,8 +131,12 @@ class SessionWorker:
             logger.error("Could not store the data of session %s: %s", self.hosted.id, error)
         finally:
             await self.tasks.close(timeout=0.1)
+            self.hosted.closed = True
 
     def prompt(self, call: Call) -> None:
+        if self._failed_to_open:
+            call.finish(RequestError(INTERNAL_ERROR, "The session failed to open; resume it again"))
+            return
         self._held.hold(call)
         self._prompt_held.set()
         self._advance()
@@ -143,9 +155,7 @@ class SessionWorker:
     def request(self, call: Call) -> None:
         params = call.params
         if isinstance(params, v2.SetSelectOptionRequest | v2.SetBooleanOptionRequest):
-            self.tasks.answer(
-                call, self._configure(params.config_id, params.value), stoppable=False
-            )
+            self.tasks.answer(call, self._set_option(call), stoppable=False)
             return
         is_tool = isinstance(params, v2.CancelToolCallRequest)
         item_id = params.tool_call_id if is_tool else params.terminal_id
@@ -158,17 +168,21 @@ class SessionWorker:
         if stop := self.stoppers.get(item_id):
             stop()
 
-    async def _configure(self, config_id: str, value: str | bool) -> v2.SetConfigOptionResponse:
-        state = self._lane.state
+    async def _set_option(self, call: Call) -> None:
+        await self._configure(call.params.config_id, call.params.value)
+        # In this very step, so that the list is not older than an update ahead of it (CFG-3).
+        call.finish(v2.SetConfigOptionResponse(self._lane.state.config_options))
+
+    async def _configure(self, config_id: str, value: str | bool) -> None:
         try:
-            config.with_value(state.config_options, config_id, value)
+            config.with_value(self._lane.options, config_id, value)
         except InvalidValue as error:
             raise RequestError.invalid_params(error) from None
         for hook in self._declared.on_config:
             await settled(hook(self.session, config_id, value))
         await self.session.set_config(config_id, value)  # CFG-4: ahead of the response
-        await self.save()
-        return v2.SetConfigOptionResponse(state.config_options)
+        # A turn's data is stored when the turn ends, since half of it may make no sense.
+        await self._commit_shielded(Entry(data=UNSET if self._work else self._changed_data()))
 
     async def save(self) -> None:
         await self._commit_shielded(Entry(data=self._changed_data()))
@@ -180,7 +194,10 @@ class SessionWorker:
         stored = self.hosted.journal.data
         if not stored and not self.session.data:
             return UNSET
-        data = encode(self.session.data).decode()
+        try:
+            data = encode(self.session.data).decode()
+        except InvalidValue as error:
+            raise InvalidValue(error.problem, "session.data") from None
         return UNSET if data == stored else data
 
     def _advance(self) -> None:
@@ -191,12 +208,15 @@ class SessionWorker:
     async def _run_turn(self, work: Foreground, call: Call) -> None:
         if call.method == _UNPROMPTED:
             self._lane.report(RUNNING)
-            await work.run(call.params, Turn(work, UserPrompt()))
+            await work.run(partial(self._handle, work, call.params), Turn(work, UserPrompt()))
             return
-        before = self._lane.status
-        prompt = await self._insert(call, self._lane.enter(RUNNING))
+        before, running = self._lane.status, self._lane.enter(RUNNING)
+        prompt = await self._insert(call, running)
         if prompt is None:
-            self._lane.enter(before)
+            if self._lane.status is running:
+                self._lane.enter(before)
+            else:  # a job began meanwhile, and its listing told the clients that we run
+                self._lane.report(failure(_NOT_STORED))
             work.discard()
             self._work = None
             self._advance()
@@ -205,7 +225,16 @@ class SessionWorker:
         handler = self._declared.handler
         if command := self._command_in(turn.text):
             handler, turn.text = command
-        await work.run(handler, turn)
+        await work.run(partial(self._handle, work, handler), turn)
+
+    async def _handle(self, work: Foreground, handler: Handler, turn: Turn) -> v2.StopReason | None:
+        """Run `handler`. A prompt that it took but never received, as on a timeout, comes next."""
+        reason = await handler(turn)
+        while self._taking and not work.cancelled:
+            if prompt := await self._taken(self._taking):
+                work.open_stream = None
+                reason = await self._declared.handler(Turn(work, prompt))
+        return reason
 
     def _command_in(self, text: str) -> tuple[Handler, str] | None:
         match = re.match(r"/(\S+)\s*", text) if text.startswith("/") else None
@@ -230,11 +259,12 @@ class SessionWorker:
 
     async def take_prompt(self, work: Foreground, wait: bool) -> UserPrompt | None:
         await asyncio.sleep(0)  # so that a handler that polls in a loop lets prompts arrive
-        while work is self._work and not work.cancelled:
-            call = self._held.peek()
-            if call and call.method != _UNPROMPTED and not self._is_command(call):
-                if prompt := await asyncio.shield(self.tasks.own(self._insert(self._held.take()))):
+        while work is self._work and not work.cancelled and not work.concluding:
+            if self._taking:
+                if prompt := await self._taken(self._taking):
                     return prompt
+            elif (call := self._held.peek()) and self._may_steer(call):
+                self._taking = self.tasks.own(self._insert(self._held.take()))
             elif wait:
                 self._prompt_held.clear()
                 await self._prompt_held.wait()
@@ -242,12 +272,24 @@ class SessionWorker:
                 break
         return None
 
-    def _is_command(self, call: Call) -> bool:
-        return self._command_in(UserPrompt(content=call.params.prompt).text) is not None
+    async def _taken(self, taking: asyncio.Task[UserPrompt | None]) -> UserPrompt | None:
+        """Wait for an insertion, which no cancel stops. Only the first to wait gets its prompt."""
+        prompt = await asyncio.shield(taking)
+        if self._taking is not taking:
+            return None
+        self._taking = None
+        return prompt
+
+    def _may_steer(self, call: Call) -> bool:
+        if call.method == _UNPROMPTED:
+            return False
+        return self._command_in(UserPrompt(content=call.params.prompt).text) is None
 
     async def _end_turn(self, status: v2.StateUpdate) -> None:
         """Send `idle` once it is stored, together with the author's data."""
         try:
+            if self._taking:  # it shares this ending, so its echo has to come first
+                await self._taken(self._taking)
             data = self._changed_data()
             idle = self._lane.notification(self._lane.enter(status))
             await self.hosted.commit(Entry([idle], data=data))

@@ -29,6 +29,7 @@ class Connection:
         self._registry = registry
         self._tasks = Tasks()  # stopped when the client leaves
         self._changes = Tasks()  # left to finish, since half a close or delete helps nobody
+        self._passed_on: set[Call] = set()  # to the backend, and withdrawn when the client leaves
 
     def request(self, call: Call) -> None:
         try:
@@ -55,6 +56,8 @@ class Connection:
         """Clients send no updates."""
 
     async def abandon_requests(self) -> None:
+        for call in self._passed_on:
+            call.withdraw()
         await self._tasks.close()
 
     async def close(self) -> None:
@@ -76,6 +79,7 @@ class Connection:
         self._backend.initialize(self.caller, call.relayed(call.method, call.params, answered))
 
     def _pass_on(self, call: Call) -> None:
+        self._passed_on = {call, *(other for other in self._passed_on if not other.finished)}
         self._backend.request(self.caller, call)
 
     def _login(self, call: Call) -> None:
@@ -101,7 +105,7 @@ class Connection:
 
     def _prompt(self, call: Call) -> None:
         session = self._active(call.params.session_id)
-        validation.check_prompt(self.agent, call.params)
+        validation.check_prompt(self.agent, call.params, session.journal.record.cwd)
         if self._registry.stopping and call.params.idempotency_key not in session.journal.keys:
             raise RequestError(INTERNAL_ERROR, "The server is stopping")
         session.prompt(call)
@@ -132,6 +136,7 @@ class Connection:
                 await self._backend.admit(self.caller)
                 session = await self._registry.resume(self.caller, call.params)
                 try:
+                    await session.journal.flush()  # so that the list shows its new roots
                     await join_resumed(session, self.caller, call)
                 except BaseException:  # RES-6: a failed resume leaves no active session
                     self._registry.leave(session, self.caller)
@@ -155,14 +160,9 @@ class Connection:
         async def set_title(session_id: str) -> v2.SetSessionTitleResponse:
             await self._backend.admit(self.caller)
             record = await self._registry.find_unless_unseen(self.caller, session_id)
-            response = v2.SetSessionTitleResponse(title)
-            if archive := self._backend.archive:
-                response = await archive.change(self.caller, call, record)
-            if record:
-                await self._registry.set_title(session_id, response.title)
-            return response
+            return await self._registry.set_title(self.caller, call.params, record)
 
-        title = validation.clean_title(call.params.title)
+        call.params.title = validation.clean_title(call.params.title)
         self._change(call, set_title)
 
     def _close(self, call: Call) -> None:

@@ -85,6 +85,11 @@ class Journal:
         if not self._quiet_timer:
             self._await_quiet()
 
+    async def flush(self) -> None:
+        """Commit now what would be committed soon. A failure is logged, and tried again."""
+        if self._has_pending:
+            await asyncio.shield(self._tasks.spawn(self._commit_pending()))
+
     async def close(self, *, save: bool = True) -> None:
         try:
             async with self._lock:
@@ -98,7 +103,7 @@ class Journal:
 
     @property
     def _has_pending(self) -> bool:
-        return bool(self._pending)
+        return bool(self._pending) or self.record != self._stored_record
 
     def _fold(self, notification: v2.SessionNotification) -> None:
         session_id = notification.session_id
@@ -170,7 +175,7 @@ class Journal:
             await self._append(Entry())
             await self._store.compact(self.claim, parts, wipe=wipe)
             self._compacted_at = self._position
-        except StoreError as error:
+        except Exception as error:  # of any class, or the next compaction would drop these changes
             logger.error("Could not compact session %s: %s", self.record.id, error)
             self._unsaved = unsaved
             for session_id, items in changed.items():

@@ -17,7 +17,7 @@ from antiphon.host.backend import Worker
 from antiphon.host.journal import Journal
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
-from antiphon.protocol.errors import RequestError
+from antiphon.protocol.errors import NotSupported, RequestError
 from antiphon.protocol.frames import update_frame
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import JsonObject
@@ -40,6 +40,7 @@ class HostedSession:
         self.journal = journal
         self.tree = journal.tree
         self.audience = Audience(limits)
+        self.closed = False  # set by a worker whose author may hold on to the session
         self._limits = limits
         self._trivial_bytes = limits.trivial_bytes
         self._awaiting_key: dict[str, list[Call]] = {}
@@ -59,8 +60,14 @@ class HostedSession:
         """Whether it has to stay in memory though no client is attached."""
         return self.tree.working
 
+    @property
+    def closed_error(self) -> NotSupported:
+        return NotSupported(f"Session {self.id} is closed")
+
     def emit(self, notification: v2.SessionNotification, frame: bytes | None = None) -> bool:
         """Fold, log and send a valid update. Return whether the sender should now `pace`."""
+        if self.closed:
+            raise self.closed_error
         if frame is None:
             frame = update_frame(notification)
             if len(frame) > self._trivial_bytes:
@@ -154,11 +161,10 @@ class HostedSession:
                 return
         self._committing = False
 
-    async def set_title(self, title: str) -> v2.SetSessionTitleResponse:
+    async def set_title(self, title: str) -> None:
         """Give the session a title of its user's, which the agent leaves alone (TITLE-2)."""
         self.journal.record = structs.replace(self.journal.record, title_is_users=True)
         await self.commit(Entry([v2.SessionNotification(self.id, v2.SessionInfoUpdate(title))]))
-        return v2.SetSessionTitleResponse(title)
 
     def prompt(self, call: Call) -> None:
         """Hand a prompt to the worker, unless its key was seen before (KEY-2)."""

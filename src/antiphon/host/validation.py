@@ -8,9 +8,10 @@ from typing import Any
 
 from antiphon.host.backend import Setup
 from antiphon.protocol import v2
+from antiphon.protocol.binary import from_base64
 from antiphon.protocol.capabilities import has, missing_for_params
-from antiphon.protocol.codec import checked, to_json
-from antiphon.protocol.errors import InvalidValue, RequestError
+from antiphon.protocol.codec import to_json
+from antiphon.protocol.errors import RequestError
 from antiphon.session.state import SessionState
 
 invalid = RequestError.invalid_params
@@ -24,18 +25,22 @@ def check_absolute(field: str, paths: Iterable[str]) -> None:
             raise invalid(f"{field}: expected an absolute path, got {path[:200]!r}")
 
 
-def check_prompt(agent: v2.InitializeResponse, request: v2.PromptRequest) -> None:
+def check_prompt(agent: v2.InitializeResponse, request: v2.PromptRequest, cwd: str) -> None:
+    """Also mend its URIs: a prompt is read leniently, but its echo has to be valid."""
     if all(type(block) is v2.TextContent for block in request.prompt):
         return
+    from antiphon.protocol.uris import mend_uris
+
     _check_advertised(agent, request)
     for index, block in enumerate(request.prompt):
         if type(block) is v2.UnknownContentBlock:  # PROMPT-1
             raise invalid(f"prompt[{index}]: {block.tag[:80]!r} content is not supported")
-        if isinstance(block, v2.ImageContent | v2.AudioContent):
-            try:
-                checked(block)
-            except InvalidValue as error:  # we would have to echo it
-                raise invalid(f"prompt[{index}].{error}") from None
+        mend_uris(block, cwd)
+        holder = getattr(block, "resource", block)
+        try:
+            from_base64(getattr(holder, "data", None) or getattr(holder, "blob", ""))
+        except ValueError:
+            raise invalid(f"prompt[{index}]: expected its bytes as base64") from None
 
 
 def check_setup(agent: v2.InitializeResponse, setup: Setup) -> None:

@@ -41,6 +41,8 @@ def encode(value: Any) -> bytes:
 
         text = json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":"))
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    except (TypeError, RecursionError) as error:  # keys that are no text, or a cycle
+        raise InvalidValue(f"the value cannot be sent as JSON: {error}") from None
 
 
 def to_json(value: Any) -> Any:

@@ -73,6 +73,8 @@ class RequestError(AntiphonError):
     """A JSON-RPC error: received from the peer, or raised by a handler to be sent whole."""
 
     def __init__(self, code: int, message: str, data: Any = None) -> None:
+        if not isinstance(code, int) or not isinstance(message, str):
+            raise InvalidValue("a RequestError takes an integer code and a message that is text")
         super().__init__(code, message, data)
         self.code = code
         self.message = message
@@ -104,12 +106,14 @@ class RequestError(AntiphonError):
 
     @classmethod
     def of(cls, error: BaseException) -> RequestError:
-        """Return what the peer may be told about `error`.
-
-        Other exceptions' messages can hold secrets, so only their class is named.
-        """
+        """Return what the peer may be told about `error`."""
         if isinstance(error, RequestError):
             return error
         if isinstance(error, StoreError | ConnectionClosed | NotSupported):
             return cls(INTERNAL_ERROR, str(error))
+        return cls.naming(error)
+
+    @classmethod
+    def naming(cls, error: BaseException) -> Self:
+        """Name only the class of `error`, since a message can hold secrets."""
         return cls(INTERNAL_ERROR, f"Internal error: {type(error).__name__}")

@@ -31,9 +31,9 @@ JsonObject: TypeAlias = dict[str, Any]
 AbsolutePath: TypeAlias = Annotated[
     str, Meta(title="an absolute path", pattern=r"^(/|[A-Za-z]:[\\/]|\\\\)")
 ]
-Uri: TypeAlias = Annotated[
-    str, Meta(title="a URI", pattern=r"^[A-Za-z][A-Za-z0-9+.-]*:[!#-;=?-\[\]_a-z~]*\Z")
-]
+_URI_PART = r"(?:[!$&-;=?-Z_a-z~]++|%[0-9A-Fa-f]{2})*+"
+_URI = rf"^[A-Za-z][A-Za-z0-9+.-]*:(//\[[0-9A-Fa-f:.]+\])?{_URI_PART}(#{_URI_PART})?\Z"
+Uri: TypeAlias = Annotated[str, Meta(title="a URI", pattern=_URI)]
 DateTime: TypeAlias = Annotated[
     str,
     Meta(

@@ -123,7 +123,8 @@ class PipeWriter:
 
     def _watch(self) -> None:
         while not self._closing:
-            self._parked = monotonic() - self._scheduled_at > _PARK_AFTER
+            # While a flush is due the loop may be blocked, and `send` would wake nobody.
+            self._parked = monotonic() - self._scheduled_at > _PARK_AFTER and not self._scheduled
             woken = self._wake.wait(None if self._parked and not self._lines else _TICK)
             self._wake.clear()
             if woken or (self._lines and monotonic() - self._scheduled_at > _STALE):

@@ -5,9 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import PurePath, PurePosixPath, PureWindowsPath
 from typing import Any
-from urllib.parse import quote
 
 from msgspec import UNSET, UnsetType
 
@@ -15,8 +13,9 @@ from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.codec import decode, encode, to_json
 from antiphon.protocol.errors import InvalidValue, RequestError
-from antiphon.protocol.model import AbsolutePath, DateTime, Uri
+from antiphon.protocol.model import AbsolutePath, DateTime
 from antiphon.protocol.reader import read
+from antiphon.protocol.uris import pure_path, valid_uri
 
 
 def recast(shape: Any, value: Any, **replaced: Any) -> Any:
@@ -72,20 +71,7 @@ def time_up(time: str | UnsetType | None) -> str | UnsetType | None:
 
 
 def path_up(path: str, cwd: str) -> str:
-    return path if fits(AbsolutePath, path) else str(_pure_path(cwd) / path)
-
-
-def _pure_path(absolute: str) -> PurePath:
-    return PurePosixPath(absolute) if absolute[:1] == "/" else PureWindowsPath(absolute)
-
-
-def uri_up(uri: str, cwd: str) -> str:
-    if fits(Uri, uri):
-        return uri
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:", uri):  # one letter would be a drive
-        return quote(uri, safe="!#$%&'()*+,/:;=?@[]", errors="replace")
-    path = _pure_path(path_up(uri, cwd)).as_posix()
-    return "file://" + quote(path if path[:1] == "/" else f"/{path}", safe="/:", errors="replace")
+    return path if fits(AbsolutePath, path) else str(pure_path(cwd) / path)
 
 
 def block_up(block: v1.ContentBlock, cwd: str) -> v2.ContentBlock:
@@ -94,7 +80,7 @@ def block_up(block: v1.ContentBlock, cwd: str) -> v2.ContentBlock:
     fields = to_json(block)
     holder = fields.get("resource", fields)
     if isinstance(holder.get("uri"), str):
-        holder["uri"] = uri_up(holder["uri"], cwd)
+        holder["uri"] = valid_uri(holder["uri"], cwd)
     result: v2.ContentBlock = recast(v2.ContentBlock, fields)
     return result
 

@@ -1,0 +1,131 @@
+"""What hooks, jobs and requests leave behind, however they end."""
+
+import asyncio
+from contextlib import asynccontextmanager, contextmanager
+
+import pytest
+
+import antiphon
+from antiphon.protocol import v2
+from tests.support.agents import first, forever, wire_to
+
+
+async def test_a_hook_that_yields_in_any_style_is_resumed_though_another_fails(agent):
+    log = []
+
+    def plain(session):
+        log.append("enter")
+        yield
+        log.append("leave")
+
+    async def awaiting(session):
+        log.append("enter")
+        yield
+        log.append("leave")
+
+    for hook in plain, contextmanager(plain), awaiting, asynccontextmanager(awaiting):
+        agent.on_open(hook)
+    agent.on_open(lambda session: 1 / 0)
+    async with antiphon.connect(agent) as client:
+        with pytest.raises(antiphon.RequestError, match="ZeroDivisionError"):
+            await client.new_session()
+        assert log == ["enter"] * 4 + ["leave"] * 4
+
+
+@pytest.mark.rule("RES-12")
+async def test_a_session_that_fails_to_reopen_says_so_and_can_be_resumed(agent, tmp_path):
+    failures = []
+
+    @agent.on_open
+    def connect_servers(session):
+        if failures:
+            raise failures.pop()
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        setup = {"replay": False, "additional_directories": [tmp_path]}
+        failures.append(OSError())
+        with pytest.raises(antiphon.RequestError, match="OSError"):
+            await client.resume_session(session.id, **setup)
+        with pytest.raises(antiphon.RequestError, match="resume it"):
+            await session.prompt("one")
+        await client.resume_session(session.id, **setup)
+        assert (await session.prompt("two")).text == "two"
+
+
+@pytest.mark.parametrize("closed", [False, True])
+async def test_the_list_shows_the_roots_of_the_last_resume(agent, tmp_path, closed):
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        if closed:
+            await session.close()
+        await client.resume_session(session.id, additional_directories=[tmp_path])
+        listed = [info.additional_directories async for info in client.list_sessions()]
+        assert listed == [[str(tmp_path)]]
+
+
+async def test_a_closed_session_refuses_to_speak(agent):
+    sessions = []
+    agent.on_open(sessions.append)
+    async with antiphon.connect(agent) as client:
+        await (await client.new_session()).close()
+        with pytest.raises(antiphon.NotSupported, match="closed"):
+            await sessions[0].say("Anybody there?")
+        with pytest.raises(antiphon.NotSupported, match="closed"):
+            sessions[0].background("Watch", lambda tool: forever())
+
+
+@pytest.mark.rule("BG-3")
+@pytest.mark.parametrize("background", [False, True])
+async def test_a_child_is_listed_while_it_has_background_work(agent, background):
+    jobs = []
+
+    async def child(turn):
+        jobs.append(turn.background("Watch", lambda tool: forever()))
+
+    @agent.on_prompt
+    async def reply(turn):
+        await turn.subagent("Watcher", child, background=background)
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        result = await session.prompt("go")
+        assert result.status.background == [v2.BackgroundSubagent(*session.children)]
+        jobs[0].cancel()
+        await first(session.updates(), v2.StateUpdate, background=[])
+
+
+async def test_a_login_ends_with_its_client(agent):
+    started, ended = asyncio.Event(), asyncio.Event()
+
+    @agent.on_login("browser", "Browser")
+    async def login(context):
+        try:
+            started.set()
+            await forever()
+        finally:
+            ended.set()
+
+    async with antiphon.connect(agent):
+        async with wire_to(agent) as wire:
+            await wire.initialize()
+            wire.ask("auth/login", methodId="browser")
+            await started.wait()
+        await ended.wait()
+
+
+async def test_a_turn_ends_whatever_its_handler_raises(agent):
+    class Abort(BaseException):
+        pass
+
+    errors = [Abort("secret"), antiphon.ConnectionClosed("Its stderr ended with: secret")]
+
+    @agent.on_prompt
+    async def reply(turn):
+        raise errors[int(turn.text)]
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        for index, error in enumerate(errors):
+            result = await session.prompt(str(index))
+            assert result.error.message == f"Internal error: {type(error).__name__}"

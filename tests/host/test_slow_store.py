@@ -1,0 +1,173 @@
+"""Orderings that need a commit which really waits, or fails, as one over a network does."""
+
+import asyncio
+
+import pytest
+
+import antiphon
+from antiphon.protocol import v2
+from antiphon.store import MemoryStore
+from tests.support.agents import first, forever, wire_session
+
+
+class GatedStore(MemoryStore):
+    """Stops the next append of which `hold` was told, until `go` says how it ends."""
+
+    def __init__(self):
+        super().__init__()
+        self._wanted = None
+        self.compactions = []  # errors for the next compactions to raise
+
+    def hold(self, wanted=lambda updates: True):
+        self._wanted = wanted
+        self.reached, self._verdict = asyncio.Event(), asyncio.Queue()
+
+    def go(self, error=None):
+        self._verdict.put_nowait(error)
+
+    async def append(self, claim, entry, record=None):
+        if self._wanted and self._wanted([each.update for each in entry.updates]):
+            self._wanted = None
+            self.reached.set()
+            if error := await self._verdict.get():
+                raise error
+        return await super().append(claim, entry, record)
+
+    async def compact(self, claim, parts, *, wipe):
+        if self.compactions:
+            raise self.compactions.pop()
+        await super().compact(claim, parts, wipe=wipe)
+
+
+def having(kind, **fields):
+    return lambda updates: any(
+        type(update) is kind and all(getattr(update, k) == v for k, v in fields.items())
+        for update in updates
+    )
+
+
+@pytest.fixture
+def store():
+    return GatedStore()
+
+
+@pytest.fixture
+def agent(store):
+    return antiphon.Agent("gated", store=store)
+
+
+@pytest.mark.rule("CFG-3")
+async def test_options_set_together_all_hold(agent):
+    agent.on_prompt(lambda turn: forever())
+    for name in "abcd":
+        agent.toggle(name, name)
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        await asyncio.gather(*(session.set_config(name, True) for name in "abcd"))
+        assert session.state.config == dict.fromkeys("abcd", True)
+
+
+async def test_an_option_set_during_a_turn_does_not_store_half_its_data(agent, store):
+    agent.toggle("brief", "Brief")
+
+    @agent.on_prompt
+    async def reply(turn):
+        turn.session.data["messages"] = ["a question without its answer"]
+        await turn.say("Working")
+        await forever()
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        await first(session.prompt("go"), v2.AgentMessageChunk)
+        await session.set_config("brief", True)
+        assert not any(entry.data for entry in (await store.read(session.id)).entries)
+
+
+@pytest.mark.rule("STATE-1")
+async def test_a_prompt_that_is_not_stored_leaves_the_session_idle(agent, store):
+    sessions = []
+    agent.on_open(sessions.append)
+    agent.on_prompt(lambda turn: forever())
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        store.hold(having(v2.UserMessage))
+        refused = session.prompt("go")
+        await store.reached.wait()
+        sessions[0].background("Watch", lambda tool: forever())
+        store.go(antiphon.StoreError("down"))
+        with pytest.raises(antiphon.RequestError, match="down"):
+            await refused
+        await session.set_title("A round trip")
+        assert (session.state.busy, len(session.state.status.background)) == (False, 1)
+
+
+@pytest.mark.rule("CLOSE-1")
+async def test_close_waits_for_last_updates_behind_a_commit(agent, store, tmp_path):
+    sessions = []
+    agent.on_open(sessions.append)
+    agent.on_prompt(lambda turn: forever())
+    async with wire_session(agent, tmp_path) as wire:
+        store.hold()
+        sessions[0].data["saved"] = True
+        last = asyncio.gather(sessions[0].save(), sessions[0].say("Goodbye"))
+        await store.reached.wait()
+        closing = wire.ask("session/close", sessionId=wire.session_id)
+        await wire.call("session/list")
+        store.go()
+        await wire.response(closing)
+        await last
+        assert wire.outline() == ["response", "agent_message_chunk", "response"]
+
+
+@pytest.mark.rule("PROMPT-6")
+async def test_a_prompt_survives_a_take_that_is_given_up(agent, store):
+    @agent.on_prompt
+    async def reply(turn):
+        if turn.text == "one":
+            taking = asyncio.create_task(turn.take_prompt(wait=True))
+            await store.reached.wait()
+            taking.cancel()
+            store.go()
+        await turn.say(f"Heard {turn.text}")
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        store.hold(having(v2.UserMessage, content=[v2.TextContent("two")]))
+        session.prompt("one")
+        assert (await session.prompt("two")).text.endswith("Heard two")
+
+
+@pytest.mark.rule("STATE-1")
+async def test_a_turn_that_is_ending_takes_no_prompt(agent, store):
+    takers = []
+
+    @agent.on_prompt
+    async def reply(turn):
+        takers.append(asyncio.create_task(turn.take_prompt(wait=True)))
+        await turn.say(f"Heard {turn.text}")
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        store.hold(having(v2.StateUpdate, state="idle"))
+        session.prompt("one")
+        await store.reached.wait()
+        second = session.prompt("two")
+        async for _ in client.list_sessions():
+            store.go()
+        assert (await second).text == "Heard two"
+        assert await asyncio.gather(*takers) == [None, None]
+
+
+async def test_a_compaction_that_fails_in_any_way_loses_nothing(agent, store):
+    @agent.on_prompt
+    async def reply(turn):
+        await (await turn.say("Draft")).replace(turn.text.upper())
+
+    store.compactions.append(OSError("not a StoreError"))
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        reasons = [(await session.prompt(text)).stop_reason for text in ("one", "two")]
+        await session.close()
+        session = await client.resume_session(session.id)
+        assert [each.text for each in session.state.messages] == ["one", "ONE", "two", "TWO"]
+        assert reasons == ["end_turn"] * 2
