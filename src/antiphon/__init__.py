@@ -71,7 +71,16 @@ else:
     def __getattr__(name: str) -> Any:
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'antiphon' has no attribute {name!r}")
-        module = __import__(f"antiphon.{_MODULE_OF[name]}", fromlist=[name])
+        import gc
+
+        # An import makes many objects and no garbage, so collecting meanwhile only delays start-up.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            module = __import__(f"antiphon.{_MODULE_OF[name]}", fromlist=[name])
+        finally:
+            if was_collecting:
+                gc.enable()
         return globals().setdefault(name, getattr(module, name))
 
     def __dir__() -> list[str]:

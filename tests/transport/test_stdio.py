@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 import antiphon
@@ -43,11 +44,12 @@ async def test_prints_and_children_cannot_touch_the_protocol(tmp_path):
 
 
 async def test_an_update_goes_out_while_the_handler_blocks_the_loop(tmp_path):
-    os.mkfifo(tmp_path / "release")
+    for word in ("first", "second"):
+        os.mkfifo(tmp_path / word)
     handler = """
     for word in ("first", "second"):
         await turn.say(word)
-        open(turn.session.cwd / "release").close()
+        open(turn.session.cwd / word).close()
     """
     async with antiphon.connect(
         [sys.executable, agent_script(tmp_path, handler)], v2=True
@@ -55,7 +57,7 @@ async def test_an_update_goes_out_while_the_handler_blocks_the_loop(tmp_path):
         prompt = (await agent.new_session(tmp_path)).prompt("go")
         for word in ("first", "second"):
             await first(prompt, v2.AgentMessageChunk, content=v2.TextContent(word))
-            (tmp_path / "release").write_bytes(b"")
+            (tmp_path / word).write_bytes(b"")
         assert (await prompt).stop_reason == "end_turn"
 
 
@@ -144,3 +146,16 @@ async def test_a_terminated_agent_ends_its_tools_and_its_turn(tmp_path):
         assert (await prompt).stop_reason == "cancelled"
         assert "status 0" in str(await asyncio.shield(agent.wait_closed()))
         await gone(tool_id)
+
+
+@pytest.mark.rule("FRAME-7")
+async def test_a_handler_stuck_in_a_thread_leaves_no_orphan(tmp_path):
+    handler = 'await turn.say("Stuck")\nawait asyncio.to_thread(time.sleep, 600)'
+    async with wire_to_process(agent_script(tmp_path, handler)) as wire:
+        await wire.initialize()
+        await wire.new_session(tmp_path)
+        wire.prompt("go")
+        await wire.update("agent_message_chunk")
+        (child,) = (p for p in psutil.Process().children() if str(tmp_path) in str(p.cmdline()))
+        child.terminate()
+        await gone(child.pid)

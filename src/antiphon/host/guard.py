@@ -12,7 +12,6 @@ from msgspec import UNSET, structs
 from antiphon.protocol import editor_files, v2
 from antiphon.protocol.codec import to_json
 from antiphon.protocol.errors import INVALID_REQUEST, RequestError
-from antiphon.roots import confine
 from antiphon.store.contract import SessionRecord
 
 _WATCHING: Final = {"initialize", "session/list", "session/resume", "session/close"}
@@ -54,6 +53,8 @@ class Guard(NamedTuple):
     def _holds(self, folders: Iterable[str]) -> bool:
         if self.root is None:
             return True
+        from antiphon.roots import confine  # pathlib is slow to import, and stdio never needs it
+
         try:
             for folder in folders:
                 confine(folder, [self.root])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import shutil
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -92,6 +91,8 @@ class Negotiation(Generic[Connection]):
         if version == 2:
             connection = self._connect(self._peer)
             return connection, connection
+        import shutil
+
         from antiphon.v1.down import Down
 
         later = asyncio.get_running_loop().call_later
