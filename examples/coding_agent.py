@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, NoReturn
 
 from pydantic_ai import Agent, RunContext, ToolFailed, UsageLimits, UserError
@@ -27,7 +28,7 @@ SKIPPED = {"node_modules", "__pycache__", "venv", "target"}
 SHELL = ["powershell", "-NoProfile", "-Command"] if os.name == "nt" else ["sh", "-c"]
 
 hooks = Hooks[None]()
-coder = Agent[None, str](name="coder", capabilities=[hooks], retries=3)
+coder = Agent(name="coder", deps_type=type(None), capabilities=[hooks], retries=3)
 
 
 @coder.instructions
@@ -128,7 +129,7 @@ async def text_of(file: Path) -> str | None:
 async def bash(command: str, seconds: float = 600) -> str:
     """Run a command with the system's shell, in the project's folder, for at most `seconds`."""
     tool = current_tool()
-    await tool.require("Run this command?", command=command)
+    await tool.require(f"Run {shorten(command, 80)}?", command=command)
     try:
         result = await asyncio.wait_for(tool.run([*SHELL, command]), seconds)
     except TimeoutError:

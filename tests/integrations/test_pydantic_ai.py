@@ -19,7 +19,7 @@ from pydantic_ai import (
     UsageLimits,
     exceptions,
 )
-from pydantic_ai.capabilities import Hooks
+from pydantic_ai.capabilities import Hooks, ProcessHistory
 from pydantic_ai.messages import NativeToolCallPart, NativeToolReturnPart, SystemPromptPart
 from pydantic_ai.models import test
 from pydantic_ai.models.function import DeltaToolCall
@@ -311,6 +311,21 @@ async def test_each_message_is_converted_once_and_the_author_can_clear_them(
         await session.prompt("/clear")
         await session.prompt("Four")
     assert model.prompts == ["Four"]
+
+
+async def test_what_a_history_processor_drops_leaves_the_store_too(connect, tmp_path):
+    def start(model, *capabilities):
+        return connect(
+            as_agent(Agent(model, capabilities=capabilities), "ai", store=tmp_path / "db")
+        )
+
+    async with start(Scripted(), ProcessHistory(lambda messages: messages[-3:])) as client:
+        session = await client.new_session(tmp_path)
+        for text in "One", "Two", "Three":
+            await session.prompt(text)
+    async with start(model := Scripted()) as client:
+        await (await client.resume_session(session.id)).prompt("Four")
+    assert model.prompts == ["Two", "Three", "Four"]
 
 
 async def test_a_result_that_is_not_unicode_can_be_stored(chat):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from antiphon.agent.app import Agent
     from antiphon.agent.session import AgentSession
 
+_Named = v2.StdioMcpServer | v2.HttpMcpServer
 _SHORTEST_SECRET: Final = 6  # masking a value such as "1" would garble every error
 
 
@@ -63,7 +64,7 @@ class McpServers:
             with needs_extra("mcp", "Connecting to MCP servers"):
                 await asyncio.to_thread(__import__, "mcp")  # slow, and other sessions are at work
         tasks = Tasks()
-        servers = [_Server(named, session, tasks) for named in session.mcp_servers]
+        servers = [_Server(s, session, tasks) for s in session.mcp_servers if isinstance(s, _Named)]
         session.locals[self] = servers
         try:
             yield
@@ -106,10 +107,9 @@ class _Server:
 
     client: Client
 
-    def __init__(self, named: v2.McpServer, session: AgentSession, tasks: Tasks) -> None:
+    def __init__(self, named: _Named, session: AgentSession, tasks: Tasks) -> None:
         from anyio import CancelScope
 
-        assert isinstance(named, v2.StdioMcpServer | v2.HttpMcpServer)  # SESS-7
         self.name = named.name
         settings = named.env if isinstance(named, v2.StdioMcpServer) else named.headers
         self._settings = {setting.name: setting.value for setting in settings or ()}
@@ -142,9 +142,7 @@ class _Server:
             definitions += page.tools
         return definitions
 
-    async def _run(
-        self, named: v2.StdioMcpServer | v2.HttpMcpServer, session: AgentSession
-    ) -> None:
+    async def _run(self, named: _Named, session: AgentSession) -> None:
         import httpx2
         from mcp import Client, StdioServerParameters, stdio_client
         from mcp.client.streamable_http import streamable_http_client

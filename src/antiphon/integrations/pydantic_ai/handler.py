@@ -137,5 +137,6 @@ def _describe(error: exceptions.ModelAPIError) -> str:
     """Leave out the provider's message, which can quote a key or a prompt."""
     kind = next(base for base in type(error).__mro__ if not base.__name__.startswith("_"))
     status = f"HTTP {error.status_code}" if isinstance(error, exceptions.ModelHTTPError) else None
-    facts = filter(None, [kind.__name__, status, error.provider_error_code])
+    code = error.provider_error_code or ""
+    facts = filter(None, [kind.__name__, status, None if code.isdigit() else code])
     return f"The model {error.model_name} failed: {', '.join(facts)}"

@@ -68,7 +68,8 @@ class History:
 
 def _plain(part: ModelRequestPart) -> ModelRequestPart:
     if isinstance(part, ToolReturnPart) and part.files:
-        return replace(part, content="The result was a file that could not be sent.")
+        text = "The result was a file that could not be sent."
+        return ToolReturnPart(part.tool_name, text, part.tool_call_id, outcome="failed")
     return part
 
 
