@@ -34,6 +34,15 @@ def test_an_unknown_url_is_refused_without_being_repeated():
         open_store("mysql://ann:secret@db/app", "tester")
 
 
+@pytest.mark.parametrize(
+    ("query", "kept"), [("lease=2.5", ""), ("lease=2.5&sslmode=require", "sslmode=require")]
+)
+def test_a_postgresql_url_may_set_the_lease(query, kept):
+    store = open_store(f"postgresql://db/app?{query}", "tester")
+    assert store._lease == 2.5
+    assert kept in store._address.conninfo
+
+
 def test_no_database_library_loads_before_it_is_used():
     program = "import sys, antiphon.store as s; s.open_store(':memory:', ''); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()

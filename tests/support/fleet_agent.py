@@ -68,7 +68,16 @@ async def form(turn, name):
         await turn.say("nobody can answer")
 
 
-ACTS = {act.__name__: act for act in (setup, hang, work, permission, form)}
+async def visit(turn, name):
+    async with turn.visit("Log in", "https://example.com/login"):
+        await turn.say("logged in")
+
+
+async def job(turn, name):
+    turn.background("Index", lambda tool: asyncio.Event().wait())
+
+
+ACTS = {act.__name__: act for act in (setup, hang, work, permission, form, visit, job)}
 agent = make_agent(os.environ.get("SERVER_NAME", "unnamed"))
 
 if __name__ == "__main__":

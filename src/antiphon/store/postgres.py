@@ -52,6 +52,7 @@ class PostgresStore:
         self._open_link: Link | None = None
         self._held: dict[str, _Held] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._followed: dict[str, tuple[int, asyncio.Event]] = {}  # briefly, from call to call
         self._unreleased: set[str] = set()  # perhaps still ours in the database, though not here
 
     def __repr__(self) -> str:
@@ -136,10 +137,15 @@ class PostgresStore:
         return log
 
     async def follow(self, session_id: str, after: int) -> Log:
+        position, news = self._followed.pop(session_id, (None, None))
+        if news and position == after:  # a read now would find nothing
+            await news.wait()
         while True:
             news = self._link.signal(_topics(session_id)["log"])
             try:
                 if (log := await self.read(session_id, after)).position > after:
+                    self._followed[session_id] = log.position, news
+                    asyncio.get_running_loop().call_later(1, self._followed.pop, session_id, None)
                     return log
                 await news.wait()
             except Unavailable:

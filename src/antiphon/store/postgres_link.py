@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import re
 import socket
-from collections.abc import AsyncIterator, Iterator, Mapping
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, Final
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import psycopg
 from psycopg import AsyncConnection
@@ -22,6 +24,7 @@ from antiphon.store.postgres_schema import CHANNEL
 
 RETRY_AFTER: Final = 0.25
 _REACH_PATIENCE: Final = 5  # seconds to get a connection that answers
+_STILL_WARM: Final = 0.05  # seconds for which a connection that answered is not tested again
 _STATEMENT_PATIENCE: Final = 60  # generous, since a statement may carry a whole session
 
 _DEFAULTS: Final[dict[str, Any]] = {
@@ -81,13 +84,14 @@ class Link:
         )
         self._turns = asyncio.Semaphore(pool_size)  # so the pool's timeout is for connecting alone
         self._signals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self._used_at: WeakKeyDictionary[AsyncConnection, float] = WeakKeyDictionary()
         self._listener: asyncio.Task[None] | None = None
 
     async def run(self, statement: str, values: Mapping[str, object]) -> list[Any]:
         """Run one statement at most once, and return its rows."""
         try:
             async with self._turns, self._connection() as connection:
-                with _cut_off(connection, after=_STATEMENT_PATIENCE):
+                with _cut_off(connection, self._is_overdue):
                     cursor = await connection.execute(statement, values, binary=True)
                 return await cursor.fetchall() if cursor.description else []
         except (psycopg.Error, TimeoutError) as error:
@@ -113,6 +117,10 @@ class Link:
         await self._presence.close()
         self.wake(*self._signals)
 
+    def _is_overdue(self, seconds: int) -> bool:
+        is_silent = self._presence.hears_nothing()
+        return seconds >= (_REACH_PATIENCE if is_silent else _STATEMENT_PATIENCE)
+
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[AsyncConnection]:
         """Lend a connection that answers. Give up as soon as the database is known to be down."""
@@ -123,8 +131,10 @@ class Link:
                 raise psycopg.OperationalError(problem)
             with suppress(PoolTimeout):
                 async with self._pool.connection() as connection:
-                    if await _answers(connection):
+                    idle = time.monotonic() - self._used_at.pop(connection, -math.inf)
+                    if idle < _STILL_WARM or await _answers(connection):
                         yield connection
+                        self._used_at[connection] = time.monotonic()
                         return
         raise TimeoutError("it accepts no more connections")
 
@@ -148,14 +158,14 @@ async def _configure(connection: AsyncConnection) -> None:
 
 async def _answers(connection: AsyncConnection) -> bool:
     """Find out that a connection is dead before a write goes into it, when that is harmless."""
-    with suppress(psycopg.OperationalError), _cut_off(connection, after=_REACH_PATIENCE):
+    with suppress(psycopg.OperationalError), _cut_off(connection, lambda s: s >= _REACH_PATIENCE):
         await connection.execute("")
         return True
     return False
 
 
 @contextmanager
-def _cut_off(connection: AsyncConnection, *, after: int) -> Iterator[None]:
+def _cut_off(connection: AsyncConnection, is_overdue: Callable[[int], bool]) -> Iterator[None]:
     """Shut the socket of a server that stays silent. Cancelling would wait for that server."""
     loop = asyncio.get_running_loop()
     seconds = 0
@@ -164,7 +174,7 @@ def _cut_off(connection: AsyncConnection, *, after: int) -> Iterator[None]:
     def tick() -> None:  # counted, so that a blocked event loop is not blamed on the server
         nonlocal seconds, timer
         seconds += 1
-        if seconds < after:
+        if not is_overdue(seconds):
             timer = loop.call_later(1, tick)
             return
         with (
@@ -177,8 +187,8 @@ def _cut_off(connection: AsyncConnection, *, after: int) -> Iterator[None]:
     try:
         yield
     except psycopg.OperationalError as error:
-        if seconds >= after:
-            raise TimeoutError(f"it did not answer for {after} seconds") from error
+        if is_overdue(seconds):
+            raise TimeoutError(f"it did not answer for {seconds} seconds") from error
         raise
     finally:
         timer.cancel()

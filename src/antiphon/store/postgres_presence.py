@@ -39,9 +39,12 @@ class Presence:
         """Return why the database cannot be reached, if it cannot."""
         if not self._tried.done():
             await asyncio.wait([asyncio.wrap_future(self._tried)], timeout=self._patience)
-        if time.monotonic() - self._heard_at >= self._patience:
+        if self.hears_nothing():
             return f"it did not answer for {self._patience} seconds"
         return self._problem
+
+    def hears_nothing(self) -> bool:
+        return time.monotonic() - self._heard_at >= self._patience
 
     async def close(self) -> None:
         self._stopping.set()

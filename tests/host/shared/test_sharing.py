@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import pytest
 
@@ -25,9 +26,9 @@ class Fleet:
         self.url, self.folder, self._stack = url, folder, stack
         self.servers = {}
 
-    def server(self, name, agent=None):
+    def server(self, name):
         if name not in self.servers:
-            host = (agent or make_agent(name)).host(self.url)
+            host = make_agent(name).host(self.url)
             self.servers[name] = Access(host, root=self.folder)
             self._stack.push_async_callback(self.servers[name].close)
         return self.servers[name]
@@ -83,11 +84,15 @@ async def at_work(*sessions):
     await eventually(lambda: all(each.state.busy and each.state.thoughts for each in sessions))
 
 
+def have_heard(text, *sessions):
+    return all(text in [message.text for message in each.state.messages] for each in sessions)
+
+
 async def test_a_prompt_on_any_server_runs_on_the_owner_and_all_see_it(fleet, version):
     a, b, c = await fleet.sessions("a", "b", "c", v2=version == 2)
-    assert [(await each.prompt("hello")).text for each in (b, a, c)] == ["a 1", "a 2", "a 3"]
-    for each in (a, b, c):
-        await eventually(lambda each=each: "a 3" in [m.text for m in each.state.messages])
+    for session, answer in [(b, "a 1"), (a, "a 2"), (c, "a 3")]:
+        assert (await session.prompt("hello")).text == answer
+        await eventually(partial(have_heard, answer, a, b, c))
 
 
 @pytest.mark.rule("PROMPT-6", "KEY-2")
@@ -140,6 +145,27 @@ async def test_a_form_waits_for_the_one_server_whose_client_can_show_it(fleet):
     await asyncio.sleep(1.2)  # past the time after which the owner's own refusal would count
     able.reply(request, action="accept", content={"colour": "teal"})
     assert (await owner.update("agent_message_chunk"))["content"]["text"] == "teal"
+
+
+@pytest.mark.rule("ELI-7")
+async def test_the_end_of_a_visit_reaches_the_client_that_agreed_to_it(fleet):
+    owner = await fleet.wire("a")
+    wire = await fleet.wire("b", owner.session_id, elicitation={"url": {}})
+    wire.prompt("visit")
+    request = await wire.expect("elicitation/create")
+    wire.reply(request, action="accept")
+    complete = await wire.expect("elicitation/complete")
+    assert complete["params"]["elicitationId"] == request["params"]["elicitationId"]
+
+
+@pytest.mark.rule("CANCEL-9")
+async def test_a_follower_cancels_a_background_job(fleet):
+    a, b = await fleet.sessions("a", "b")
+    await b.prompt("job")
+    [job] = b.state.tool_calls.values()
+    await b.cancel_tool_call(job.id)
+    await eventually(lambda: job.status == "cancelled" and not b.state.status.background)
+    await agree(a, b)
 
 
 async def test_a_follower_sets_options_and_the_title(fleet):
@@ -244,11 +270,6 @@ async def test_a_server_takes_over_with_its_own_clients_setup_and_stores_no_secr
     def http(name):
         return v2.HttpMcpServer(name, "http://127.0.0.1:1/", [v2.HttpHeader("Key", "s3cret")])
 
-    for name in "ab":
-        agent = make_agent(name)
-        agent._declared.capabilities.mcp = v2.McpCapabilities(http=v2.Supported())
-        agent._declared.capabilities.additional_directories = v2.Supported()
-        fleet.server(name, agent)
     query(
         fleet.url,
         """CREATE TABLE posted (body bytea);
@@ -282,7 +303,7 @@ async def test_a_follower_that_compaction_overtook_catches_up(fleet, monkeypatch
     monkeypatch.setattr(store, "read", slow_read)
     prompt, option = b.prompt("work"), asyncio.create_task(b.set_config("mode", "auto"))
     await eventually(lambda: a.state.plans and not a.state.busy)
-    await eventually(lambda: not query(fleet.url, "SELECT FROM antiphon_entries"))
+    await eventually(lambda: not query(fleet.url, "SELECT 1 FROM antiphon_entries"))
     released.set()
     await option
     assert (await prompt).stop_reason == "end_turn"

@@ -102,7 +102,7 @@ class Errands:
 
         def done(outcome: Any) -> None:
             errand.performed_here = None
-            if term.ending and isinstance(outcome, Exception):  # for the next owner
+            if term.is_for_next_owner(outcome):
                 errand.deadline = monotonic() + PATIENCE
             else:
                 self.finish(errand, outcome)

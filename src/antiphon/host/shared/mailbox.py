@@ -40,16 +40,15 @@ class Mailbox:
         while not term.ending:
             try:
                 letters = [decoder(Letter).decode(raw) for raw in await store.receive(term.claim)]
-            except ClaimLost as error:
-                term.lose(error)
-            except (StoreError, ValueError) as error:
-                logger.error("Could not read the letters of session %s: %s", term.id, error)
-                await asyncio.sleep(_RETRY_AFTER)
-            else:
                 withdrawn = {letter.id for letter in letters if letter.method == WITHDRAW}
                 for letter in letters:
                     if letter.fence == term.claim.fence and not term.ending:
                         self._take(letter, letter.id in withdrawn)
+            except ClaimLost as error:
+                term.lose(error)
+            except (StoreError, ValueError) as error:  # their senders give up in time
+                logger.error("Could not read the letters of session %s: %s", term.id, error)
+                await asyncio.sleep(_RETRY_AFTER)
 
     def _take(self, letter: Letter, withdrawn: bool) -> None:
         self.used_at = time.monotonic()
@@ -83,14 +82,14 @@ class Mailbox:
         self._term.journal.note(Receipt(letter.id))
         if withdrawn:
             call.finish(RequestError.cancelled())
-        elif self._is_for_next_owner(letter, params):
+        elif self._should_give_way(letter, params):
             self._for_next_owner.hold(call)
             self.giving_way = True
             self._wake()
         else:
             self._term.perform(call)
 
-    def _is_for_next_owner(self, letter: Letter, params: Any) -> bool:
+    def _should_give_way(self, letter: Letter, params: Any) -> bool:
         term = self._term
         if not isinstance(params, v2.PromptRequest):
             return letter.method == v2.SESSION_DELETE.name
@@ -106,5 +105,5 @@ class Mailbox:
     def _reply(self, letter_id: str, outcome: Any) -> None:
         term = self._term
         del self._calls[letter_id]
-        if not (term.ending and isinstance(outcome, Exception)):  # the next owner is asked again
+        if not term.is_for_next_owner(outcome):
             term.in_order(partial(term.journal.note, Outcome.of(letter_id, outcome)))

@@ -180,7 +180,9 @@ class Seat(Replica):
             self._vanish()
         except ClaimLost:
             self._woken.set()
-        except StoreError as error:
+        except Exception as error:
+            if not isinstance(error, StoreError):
+                logger.exception("Failed to serve session %s", self.id)
             self._after_outage = True
             for errand in self._errands:
                 if errand.call and not errand.fence:

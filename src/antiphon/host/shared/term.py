@@ -113,6 +113,10 @@ class Term(HostedSession):
         await self.worker.stop()
         return v2.Empty()
 
+    def is_for_next_owner(self, outcome: Any) -> bool:
+        """Whether a request has to be made again, since its outcome is only this term's end."""
+        return self.lost or (self.ending and isinstance(outcome, Exception))
+
     def lose(self, error: StoreError) -> None:
         """Cut the backend off from the clients and the store, for good."""
         if not self.lost:
