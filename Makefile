@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Tests and benchmarks start many processes, which would each compile the package afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs installs generate bench node crash cuts interop recordings real-agents
+.PHONY: demo test lint docs installs generate bench node crash failover cuts interop recordings real-agents
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -65,6 +65,10 @@ cuts: .venv/installed
 # Every conversation with the official SDKs over stdio, WebSocket and HTTP.
 interop: .venv/installed node
 	ALL_ROUTES=1 $(BIN)/pytest -q -n auto tests/interop
+
+# Three servers on one PostgreSQL under 20 seeded series of faults. `make test` runs one.
+failover: .venv/installed
+	FAILOVER_SEEDS=20 $(BIN)/pytest -q tests/host/shared/test_failures.py
 
 # Plays a folder of real agents' recordings to the client: make recordings FOLDER=path
 recordings: .venv/installed node

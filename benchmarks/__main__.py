@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.fleet import HAS_POSTGRES
 from benchmarks.probes import Probe, Run
 from benchmarks.rows import ROWS
 from benchmarks.runner import Result, heats, measure
@@ -43,6 +44,8 @@ def main() -> int:
         print("\nA quick run is too small for its figures to mean much.")
     if not HAS_NODE:
         print("\nThe TypeScript SDK was left out: it needs Node and `npm install`.")
+    if not HAS_POSTGRES:
+        print("\nThe rows on PostgreSQL were left out: it is not installed.")
     return any(result.failed for result in results.values())
 
 

@@ -57,7 +57,7 @@ class Counter:
             raise ValueError(f"received {self.chunks} chunks, not {workload.counts()['chunks']}")
 
 
-async def _join(stack: AsyncExitStack, url: str, session: str = "") -> Counter:
+async def join(stack: AsyncExitStack, url: str, session: str = "") -> Counter:
     remote = Remote(url, SERVED.env["ANTIPHON_TOKEN"], Limits())
     client = Counter(await stack.enter_async_context(remote.open_transport()))
     await client.call("initialize", protocolVersion=2, info={"name": "crowd", "version": "1"})
@@ -77,7 +77,7 @@ def connected_sessions(workload: Workload) -> Probe:
             async with running(SERVED.agent, env, server=True) as server, AsyncExitStack() as stack:
                 url = await url_of(server, "ws")
                 for _ in range(workload.shrunk(run.shrink).sessions):
-                    client = await _join(stack, url)
+                    client = await join(stack, url)
                     await client.call("session/prompt", sessionId=client.session, prompt=GO)
                     await client.hear_turn(replace(workload, sessions=1))
                 return psutil.Process(server.pid).memory_info().rss / MIB
@@ -96,8 +96,8 @@ def watchers(label: str, workload: Workload, count: int, *, stalled: int) -> Pro
 
         async def sample() -> float:
             async with AsyncExitStack() as stack:
-                first = await _join(stack, url)
-                crowd = [await _join(stack, url, first.session) for _ in range(count - 1 + stalled)]
+                first = await join(stack, url)
+                crowd = [await join(stack, url, first.session) for _ in range(count - 1 + stalled)]
                 for client in crowd[:stalled]:
                     assert isinstance(client.transport, Pausable)
                     client.transport.pause_reading()

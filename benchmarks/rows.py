@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-from benchmarks import workloads
+from benchmarks import fleet, workloads
 from benchmarks.crowds import connected_sessions, watchers
 from benchmarks.in_process import appending, diffing, listing
 from benchmarks.probes import command, duration, memory, rate, start_up
@@ -123,3 +123,36 @@ ROWS = [
         2,
     ),
 ]
+
+if fleet.HAS_POSTGRES:
+    ROWS += [
+        Row(
+            "postgres-chunks",
+            "Chunks with PostgreSQL on",
+            "chunks/s",
+            fleet.chunk_rate(CHUNKS),
+            [rate(ON_SQLITE, CHUNKS, *RATES["chunks/s"])],
+            0.5,
+        ),
+        Row(
+            "postgres-lag",
+            "Watcher on another server, 99th percentile",
+            "ms",
+            fleet.lag(1),
+            [],
+            150,
+        ),
+        Row("postgres-live", "The same, with 25 sessions streaming", "ms", fleet.lag(25), [], 150),
+        Row("postgres-commits", "One server's commits", "commits/s", fleet.commits(50), [], 500),
+        Row(
+            "postgres-memory", "Owner of 1,000 sessions", "MiB", fleet.at_rest(1000, "MiB"), [], 300
+        ),
+        Row(
+            "postgres-connections",
+            "Owner of 1,000 sessions",
+            "connections",
+            fleet.at_rest(1000, "connections"),
+            [],
+            10,
+        ),
+    ]
