@@ -90,3 +90,23 @@ async def test_leaving_frees_everybody_who_waits(agent, connect, tmp_path):
     for wait in (lambda: prompt, lambda: session.prompt("again"), client.new_session):
         with pytest.raises(antiphon.ConnectionClosed):
             await wait()
+
+
+async def test_async_callbacks_have_finished_when_a_loop_or_a_resume_ends(agent, tmp_path):
+    seen = []
+
+    async def slow(session, update):
+        await client.request(v2.SESSION_LIST, v2.ListSessionsRequest())
+        seen.append(update)
+
+    async with antiphon.connect(agent, on_update=slow) as client:
+        session = await client.new_session(tmp_path)
+        assert [update async for update in session.prompt("3")] == seen
+        seen.clear()
+        await client.resume_session(session.id)
+        assert text_of(seen) == counted(3)
+
+
+async def test_a_connection_that_was_never_entered_says_so(agent):
+    with pytest.raises(antiphon.ConnectionClosed, match="async with"):
+        await antiphon.connect(agent).new_session()

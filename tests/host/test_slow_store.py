@@ -11,7 +11,7 @@ from tests.support.agents import first, forever, wire_session
 
 
 class GatedStore(MemoryStore):
-    """Stops the next append of which `hold` was told, until `go` says how it ends."""
+    """Stops the next append or claim of which `hold` was told, until `go` says how it ends."""
 
     def __init__(self):
         super().__init__()
@@ -25,13 +25,21 @@ class GatedStore(MemoryStore):
     def go(self, error=None):
         self._verdict.put_nowait(error)
 
-    async def append(self, claim, entry, record=None):
-        if self._wanted and self._wanted([each.update for each in entry.updates]):
+    async def _gate(self, updates):
+        if self._wanted and self._wanted(updates):
             self._wanted = None
             self.reached.set()
             if error := await self._verdict.get():
                 raise error
+
+    async def append(self, claim, entry, record=None):
+        await self._gate([each.update for each in entry.updates])
         return await super().append(claim, entry, record)
+
+    async def claim(self, session_id):
+        claim = await super().claim(session_id)
+        await self._gate([claim])
+        return claim
 
     async def compact(self, claim, parts, *, wipe):
         if self.compactions:
@@ -171,3 +179,37 @@ async def test_a_compaction_that_fails_in_any_way_loses_nothing(agent, store):
         session = await client.resume_session(session.id)
         assert [each.text for each in session.state.messages] == ["one", "ONE", "two", "TWO"]
         assert reasons == ["end_turn"] * 2
+
+
+@pytest.mark.rule("CANCEL-1")
+async def test_a_withdrawn_resume_leaves_no_claim_behind(agent, store, tmp_path):
+    agent.on_prompt(lambda turn: forever())
+    async with wire_session(agent, tmp_path) as wire:
+        await wire.call("session/close", sessionId=wire.session_id)
+        resume = {"sessionId": wire.session_id, "cwd": str(tmp_path)}
+        store.hold()
+        withdrawn = wire.ask("session/resume", **resume)
+        await store.reached.wait()
+        wire.notify("$/cancel_request", requestId=withdrawn)
+        await wire.call("session/list")
+        store.go()
+        assert (await wire.response(withdrawn))["error"]["code"] == -32800
+        await wire.call("session/resume", **resume)
+
+
+@pytest.mark.rule("SUB-11", "SESS-1")
+async def test_a_replay_covers_a_child_born_during_it_and_keeps_its_session(agent, tmp_path):
+    sessions = []
+    agent.on_open(sessions.append)
+    agent.on_prompt(lambda turn: forever())
+    async with wire_session(agent, tmp_path) as wire:
+        for _ in range(1000):  # enough for the replay to let the loop run, time and again
+            await sessions[0].message().append("History")
+        await wire.call("session/list")
+        named = {"sessionId": wire.session_id, "cwd": str(tmp_path)}
+        resume = wire.ask("session/resume", **named, replayFrom={"type": "start"})
+        await wire.update("agent_message")
+        sessions[0].subagent("Late", lambda turn: forever())
+        wire.notify("$/cancel_request", requestId=resume)
+        assert "result" in await wire.response(resume)
+        assert wire.outline().count("replay_complete") == 2

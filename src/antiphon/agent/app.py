@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
-import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -19,7 +17,7 @@ from antiphon.agent.lifespan import Hook
 from antiphon.agent.session import AgentSession
 from antiphon.host.host import Host
 from antiphon.host.in_process import InProcess
-from antiphon.host.stdio import serve_stdio
+from antiphon.host.stdio import run_to_exit, serve_stdio
 from antiphon.protocol import v2
 from antiphon.protocol.capabilities import UNSTABLE_NEEDS
 from antiphon.protocol.codec import checked
@@ -203,10 +201,7 @@ class Agent:
 
     def run(self) -> None:
         """Serve the client on stdin and stdout until it leaves."""
-        try:
-            asyncio.run(self.serve())
-        except KeyboardInterrupt:
-            sys.exit(130)
+        run_to_exit(self.serve())
 
     async def serve(self) -> None:
         """Like `run`, for a program that already has an event loop."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -56,6 +56,14 @@ class Callbacks:
             reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             self._feed.mark(lambda: reached.set_result(None))
             await asyncio.wait([reached, self._task], return_when=asyncio.FIRST_COMPLETED)
+
+    async def ending(
+        self, updates: AsyncIterator[v2.SessionUpdate]
+    ) -> AsyncIterator[v2.SessionUpdate]:
+        """Yield `updates`, and end only when their callbacks have finished."""
+        async for update in updates:
+            yield update
+        await self.finished()
 
     async def _run(self, session: Session, callback: UpdateCallback) -> None:
         with suppress(AntiphonError):  # the connection's end is reported to those who wait on it

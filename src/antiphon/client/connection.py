@@ -6,7 +6,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 
 from msgspec import UNSET, structs
@@ -95,6 +95,11 @@ class Connection:
     async def __aexit__(self, *_: object) -> None:
         await self._close()
 
+    @cached_property
+    def _link(self) -> Link:
+        """Stands in until `_open` sets the link."""
+        raise ConnectionClosed("Not connected yet: use `async with antiphon.connect(…) as agent`")
+
     async def _open(self) -> None:
         self._leaving = False
         dial = partial(
@@ -107,7 +112,7 @@ class Connection:
             cancel_timeout=self.cancel_timeout,
             schema=self._schema,
         )
-        self._link: Link = await open_link(self._target, dial, self._inbox)
+        self._link = await open_link(self._target, dial, self._inbox)
         self._link.peer.ended.add_done_callback(self._link_ended)
 
     async def _close(self) -> None:
@@ -185,7 +190,10 @@ class Connection:
             await self.request(v2.SESSION_RESUME, request)
             return session_id
 
-        return await self._open_session(request, setup, send)
+        session = await self._open_session(request, setup, send)
+        if session._callbacks:
+            await session._callbacks.finished()
+        return session
 
     async def fork_session(
         self, session_id: str, cwd: Folder | None = None, **setup: Unpack[SessionSetup]

@@ -86,7 +86,9 @@ class Prompt:
         return self._outcome is not None
 
     def __aiter__(self) -> AsyncIterator[v2.SessionUpdate]:
-        return self._iterate().read()
+        updates = self._iterate().read()
+        callbacks = self._session._callbacks
+        return callbacks.ending(updates) if callbacks else updates
 
     def _iterate(self) -> Feed:
         self._iterated = True

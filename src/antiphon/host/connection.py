@@ -144,7 +144,9 @@ class Connection:
 
         self._refuse_child(call.params.session_id)
         validation.check_setup(self.agent, call.params)
-        self._tasks.answer(call, resume())
+        # Half a replay would end a session that was active before, with prompts still open.
+        stoppable = call.params.session_id not in self.caller.sessions
+        self._tasks.answer(call, resume(), stoppable=stoppable)
 
     def _list(self, call: Call) -> None:
         async def page() -> v2.ListSessionsResponse:

@@ -36,7 +36,9 @@ async def join_resumed(session: HostedSession, caller: Caller, call: Call) -> No
         told = tree.copy()  # work goes on while a long history is written
         await _replay(told, caller)
         tree = session.tree  # on a shared store it may have been read afresh meanwhile
+        newborn = [child for child, _ in tree.walk() if child not in told.states]  # SUB-11
         _send(caller, tree.updates_since(told, _history))
+        _send(caller, (v2.SessionNotification(child, v2.ReplayComplete()) for child in newborn))
         _send(caller, _subagents(tree))
     else:
         _send(caller, _subagents(tree))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 from weakref import WeakValueDictionary
 
 from msgspec import structs
@@ -54,7 +55,7 @@ class Registry:
     async def _create(self, session_id: str, caller: Caller, setup: Setup) -> HostedSession:
         record = SessionRecord(session_id, os.path.normpath(setup.cwd), time.time(), caller.user)
         record = with_setup(record, setup)
-        claim = await self.store.create(record)
+        claim = await self._acquire(self.store.create(record), undo=self.store.delete)
         journal = self._journal(self.store, claim, record, Log([], 0))
         imported = isinstance(setup, v2.ResumeSessionRequest)
         try:
@@ -170,9 +171,21 @@ class Registry:
 
     async def _claim(self, session_id: str) -> Claim:
         try:
-            return await self.store.claim(session_id)
+            return await self._acquire(self.store.claim(session_id), undo=self.store.release)
         except SessionMissing:
             raise RequestError.session_not_found(session_id) from None
+
+    async def _acquire(
+        self, claiming: Coroutine[Any, Any, Claim], undo: Callable[[Claim], Awaitable[None]]
+    ) -> Claim:
+        """A store may grant a claim after we were cancelled, and nobody else would give it up."""
+        task = self._tasks.own(claiming)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            with suppress(StoreError):
+                await undo(await task)
+            raise
 
     async def _load(self, claim: Claim) -> Journal:
         record = await self.store.get(claim.session_id)  # afresh, now that nobody else writes it
