@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Tests and benchmarks start many processes, which would each compile the package afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs installs generate bench node crash failover cuts interop recordings real-agents
+.PHONY: demo test lint docs installs generate bench node crash failover cuts interop recordings real-agents coding-agent
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -77,3 +77,8 @@ recordings: .venv/installed node
 # Runs released agents, and acpx and Toad from PATH: make real-agents TOOL=launcher [ONLY=names]
 real-agents: .venv/installed node
 	$(BIN)/python -m tests.field.real_agents $(TOOL) $(ONLY)
+
+# Drives the coding agent from real clients, with acpx from PATH, and offers real agents a function:
+# make coding-agent MODEL=scripted-model.py TOOL=launcher [ONLY=names]
+coding-agent: .venv/installed node
+	$(BIN)/python -m tests.field.coding_agent $(MODEL) $(TOOL) $(ONLY)
