@@ -9,7 +9,7 @@ from antiphon.protocol import v2
 NAMES = """
 Agent AgentSession AntiphonError CancelIgnored Connection ConnectionClosed Context Custom
 InvalidValue Job Limits Method NotSupported Permission Prompt PromptResult Question Refused
-RequestError Session SessionState StoreError Tool Turn allow allow_all catch_up connect refuse
+RequestError Session SessionState StoreError Tool Turn allow allow_all ask catch_up connect refuse
 """
 TYPES = """
 AgentAuthCapabilities AgentCapabilities AgentLogin AgentMessage AgentMessageChunk AgentThought

@@ -18,6 +18,7 @@ _EXPORTS = {
     "client.prompt": ["Prompt", "PromptResult"],
     "client.questions": ["Question"],
     "client.session": ["Session"],
+    "console.policy": ["ask"],
     "protocol.errors": [
         "AntiphonError",
         "CancelIgnored",
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from antiphon.client.prompt import PromptResult as PromptResult
     from antiphon.client.questions import Question as Question
     from antiphon.client.session import Session as Session
+    from antiphon.console.policy import ask as ask
     from antiphon.protocol.errors import AntiphonError as AntiphonError
     from antiphon.protocol.errors import CancelIgnored as CancelIgnored
     from antiphon.protocol.errors import ConnectionClosed as ConnectionClosed
