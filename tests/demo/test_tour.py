@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -46,3 +48,11 @@ def test_the_tour_on_a_narrow_terminal(monkeypatch, tmp_path, keys, status):
         assert terminal.wait() == status
     assert max(map(len, terminal.text.replace("^C", "").splitlines())) <= 44
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_tour_ends_quietly_when_its_reader_leaves():
+    command = [sys.executable, "-m", "antiphon", "demo"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tour:
+        next(line for line in tour.stdout if SCENES[0].encode() in line)
+        tour.stdout.close()
+        assert tour.stderr.read() == b""

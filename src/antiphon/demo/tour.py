@@ -6,6 +6,7 @@ import asyncio
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from tempfile import TemporaryDirectory
 
 from rich.rule import Rule
@@ -42,7 +43,8 @@ class Tour:
         self.transcript = transcript
 
     def on_update(self, session: antiphon.Session, update: v2.SessionUpdate) -> None:
-        self.transcript.show(session.id, update)
+        with suppress(BrokenPipeError):  # the tour's own next line meets it too, and ends the tour
+            self.transcript.show(session.id, update)
 
     def on_permission(self, permission: antiphon.Permission) -> bool:
         allowed = permission.title != "Delete greet.py?"
