@@ -32,7 +32,8 @@ plugins:
             filters: ["!^_"]
             inherited_members: true
             members_order: source
-            merge_init_into_class: true
+            line_length: 80
+            show_if_no_docstring: true
             separate_signature: true
             show_root_heading: true
             show_signature_annotations: true
@@ -42,7 +43,7 @@ plugins:
             docstring_section_style: list
 
 nav:
-  - Antiphon: index.md
+  - Overview: index.md
   - Guides:
       - agents.md
       - clients.md

@@ -47,6 +47,7 @@ class AgentSession(Voice):
 
     @property
     def cwd(self) -> Path:
+        """The session's folder."""
         from pathlib import Path
 
         return Path(self._journal.record.cwd)
@@ -57,6 +58,7 @@ class AgentSession(Voice):
         return self.state.config
 
     async def set_config(self, config_id: str, value: str | bool) -> None:
+        """Change a config option, and tell the clients."""
         options = config.with_value(self._scope.lane.options, config_id, value)
         await self.send(v2.ConfigOptionUpdate(options))
 

@@ -86,22 +86,27 @@ class RequestError(AntiphonError):
 
     @classmethod
     def invalid_params(cls, problem: object) -> Self:
+        """Error -32602, which names the `problem`."""
         return cls(INVALID_PARAMS, f"Invalid params: {problem}")
 
     @classmethod
     def method_not_found(cls, method: str) -> Self:
+        """Error -32601."""
         return cls(METHOD_NOT_FOUND, f"Method not found: {method}")
 
     @classmethod
     def session_not_found(cls, session_id: str) -> Self:
+        """Error -32002."""
         return cls(NOT_FOUND, "Session not found or not active", {"sessionId": session_id})
 
     @classmethod
     def auth_required(cls, message: str = "Authentication required") -> Self:
+        """Error -32000, which tells a client to log in."""
         return cls(AUTH_REQUIRED, message)
 
     @classmethod
     def cancelled(cls) -> Self:
+        """Error -32800."""
         return cls(REQUEST_CANCELLED, "Request cancelled")
 
     @classmethod
