@@ -85,7 +85,7 @@ async def test_noise_and_unknown_input(caplog):
         assert (await agent.response(None))["error"]["code"] == -32600
         agent.end()
 
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.DEBUG, "antiphon")
     handlers = {"vendor/handled": lambda params: {"got": params}}
     async with antiphon.connect(Scripted(script), handlers=handlers) as client:
         prompt = (await client.new_session()).prompt("go")

@@ -27,7 +27,7 @@ print(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(sys.argv
 def try_install(python, source, folder):
     subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
     programs = folder / "venv/bin"
-    install = [programs / "pip", "install", "--quiet", "--disable-pip-version-check"]
+    install = [programs / "pip", "install", "-qq", "--no-compile", "--disable-pip-version-check"]
     env = {"PATH": str(programs), "HOME": str(folder), "ANTIPHON_TOKEN": "a-token-for-this-trial"}
     options = {"cwd": folder, "env": env, "text": True, "stdin": subprocess.DEVNULL}
 
@@ -69,7 +69,7 @@ def main(pythons):
         )
         sources = {
             "the wheel": next(clone.glob("dist/*.whl")).as_uri(),
-            "git": f"git+{clone.as_uri()}",
+            "git": f"git+file://localhost{clone}",  # older pips want a host after `name @`
         }
         for python in pythons:
             for name, source in sources.items():
