@@ -127,7 +127,8 @@ class PipeWriter:
             self._parked = monotonic() - self._scheduled_at > _PARK_AFTER and not self._scheduled
             woken = self._wake.wait(None if self._parked and not self._lines else _TICK)
             self._wake.clear()
-            if woken or (self._lines and monotonic() - self._scheduled_at > _STALE):
+            stale = self._lines and monotonic() - self._scheduled_at > _STALE
+            if woken or stale or self._unwritten:  # a call just after the timeout was cleared too
                 self._write_blocking()
         self._write_blocking()
         if self._polled:
