@@ -56,10 +56,11 @@ class Inbox:
         self._end(session_id)
 
     def _end(self, session_id: str) -> None:
-        if session := self.sessions.pop(session_id, None) or self._unclaimed.pop(session_id, None):
-            for child_id in session.children:
-                self._end(child_id)
-            session._end()
+        family = [session_id]  # no recursion, since the agent decides how deep this goes
+        for each in family:
+            if session := self.sessions.pop(each, None) or self._unclaimed.pop(each, None):
+                family += session.children
+                session._end()
 
     def expect_resume(self, request: v2.ResumeSessionRequest) -> None:
         if request.replay_from:  # RES-9: rebuild, since ids may have changed
@@ -112,6 +113,8 @@ class Inbox:
         if not isinstance(update, v2.SubagentUpdate):
             _doubt_children(session)  # what was replayed is history
         elif update.session_id not in self.sessions:  # SUB-1
+            if update.session_id in self._unclaimed and _descends(session, update.session_id):
+                return  # SUB-2
             child = session.children[update.session_id] = self.claim(update.session_id)
             child.parent = session
 
@@ -176,6 +179,12 @@ class Inbox:
 
         task = self._tasks.spawn(decide())
         call.on_withdraw = withdrawn
+
+
+def _descends(session: Session, ancestor_id: str) -> bool:
+    while session.id != ancestor_id and session.parent:
+        session = session.parent
+    return session.id == ancestor_id
 
 
 def _doubt_children(session: Session) -> None:

@@ -7,6 +7,7 @@ True to consent to a URL, False to decline, or None to dismiss the question.
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
@@ -102,5 +103,10 @@ def _shape(field: Any) -> Any:
 
 
 def _bounded(shape: Any, **bounds: Any) -> Any:
-    given: JsonObject = {k: v for k, v in bounds.items() if isinstance(v, int | float)}
+    most = sys.float_info.max if shape is float else sys.maxsize  # that msgspec takes
+    given: JsonObject = {
+        name: max(-most, min(bound, most))
+        for name, bound in bounds.items()
+        if isinstance(bound, int | float)
+    }
     return Annotated[shape, msgspec.Meta(**given)]

@@ -48,17 +48,12 @@ class Session:
     @property
     def cwd(self) -> str:
         """The session's folder."""
-        if self.parent:  # SUB-7
-            return self.parent.state.subagents[self.id].cwd or self.parent.cwd
-        return self._setup.cwd if self._setup else ""
+        return self._inherited("cwd") or ""
 
     @property
     def additional_directories(self) -> list[str]:
         """The other folders that it may use."""
-        if self.parent:
-            own = self.parent.state.subagents[self.id].additional_directories
-            return self.parent.additional_directories if own is None else own
-        return (self._setup and self._setup.additional_directories) or []
+        return self._inherited("additional_directories") or []
 
     def prompt(
         self,
@@ -146,6 +141,15 @@ class Session:
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r}>"
+
+    def _inherited(self, name: str) -> Any:
+        """A subagent works where its nearest ancestor does, unless it was told otherwise (SUB-7)."""
+        session = self
+        while parent := session.parent:
+            if (own := getattr(parent.state.subagents[session.id], name)) not in (None, ""):
+                return own
+            session = parent
+        return getattr(session._setup, name, None)
 
     def _refuse_for_child(self) -> None:
         if self.parent:

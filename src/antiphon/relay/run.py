@@ -177,6 +177,8 @@ class Run:
             question.finish(RequestError.cancelled())
         elif getattr(question.params, "request_id", UNSET) is not UNSET:
             self._ask_within_request(question)
+        elif call.method == v2.ELICITATION_CREATE.name and not session_id_in(question.params):
+            question.finish(RequestError.invalid_params("no sessionId or requestId"))  # ELI-2
         else:
             self._ask(question)
 

@@ -291,7 +291,8 @@ class RelayWorker:
 
     async def close(self) -> None:
         await self._restorers.close()
-        await self._tasks.wait()
+        while self._tasks:  # one that waited for an echo starts another, which stores the answer
+            await self._tasks.wait()
 
 
 def _surroundings(setup: Setup) -> tuple[str, Any, Any, Any]:

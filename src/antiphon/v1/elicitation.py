@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any, Final, get_args
 
 from antiphon.protocol import v1, v2
 from antiphon.protocol.codec import to_json
 from antiphon.protocol.errors import InvalidValue
 from antiphon.v1.convert import recast
+
+_MAX_MATCHED: Final = 256
 
 
 def elicitation_up(request: v1.ElicitationRequest, **scope: Any) -> v2.ElicitationRequest:
@@ -51,9 +53,12 @@ def _patterns(request: v1.ElicitationRequest) -> dict[str, str]:
 
 
 def _matches(pattern: str, value: object) -> bool:
+    """What cannot be judged here passes, since the agent can still judge it."""
+    if len(str(value)) > _MAX_MATCHED or re.search(r"\)[*+{]", pattern):
+        return True  # nothing interrupts `re`, and a repeated group can keep it busy for years
     try:
         return re.search(pattern, str(value)) is not None
-    except re.error:  # JavaScript's syntax is wider, and the agent can still judge the answer
+    except (re.error, OverflowError, RecursionError):  # JavaScript's syntax is wider
         return True
 
 

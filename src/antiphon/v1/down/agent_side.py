@@ -39,11 +39,11 @@ class AgentSide:
 
     def flush(self, session_id: str) -> None:
         """Send the content that a session and its descendants are holding back."""
-        view = self.view_of(session_id)
-        view.tools.flush()
-        for child_id in view.state.subagents:
-            if (child := self.views.get(child_id)) and child.parent is view:
-                self.flush(child_id)
+        family = [self.view_of(session_id)]
+        for view in family:
+            view.tools.flush()
+            children = map(self.views.get, view.state.subagents)
+            family += [child for child in children if child and child.parent is view]
 
     def forget(self, session_id: str) -> None:
         for view in [view for view in self.views.values() if view.root.session_id == session_id]:

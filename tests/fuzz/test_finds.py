@@ -1,0 +1,74 @@
+"""What once crashed, hung or corrupted something, each at its smallest."""
+
+from itertools import pairwise
+
+import pytest
+
+from antiphon.protocol import v1, v2
+from antiphon.protocol.reader import read
+from antiphon.v1.elicitation import answer_down
+from tests.fuzz.conversations import message, numbered
+from tests.fuzz.mutations import dump
+from tests.fuzz.trials import against_client, against_relay, play
+
+
+def update(kind, session="1", **fields):
+    params = {"sessionId": session, "update": {"sessionUpdate": kind, **fields}}
+    return message(method="session/update", params=params)
+
+
+def family(*names):
+    return [update("subagent_update", each, sessionId=child) for each, child in pairwise(names)]
+
+
+def question(**params):
+    return message(id="next", method="elicitation/create", params={"message": "?", **params})
+
+
+def form(**field):
+    schema = {"type": "object", "properties": {"a": field}}
+    return question(mode="form", sessionId="1", requestedSchema=schema)
+
+
+FROM_AGENT = {
+    "its own subagent": family("2", "2", "3"),
+    "subagents in a ring": family("2", "3", "2", "4") + family("1", "5", "1"),
+    "a question with no scope": [question(mode="url", url="https://a.example", elicitationId="e")],
+    "bounds beyond 64 bits": [
+        form(type="integer", minimum=-(10**30), maximum=2**63),
+        form(type="number", maximum=10**400),
+        form(type="string", maxLength=2**64),
+        form(type="array", minItems=2**63, items={"type": "string", "enum": ["a"]}),
+    ],
+    "an answer to a prompt, and no echo": [message(id=2, result={"messageId": "m"})],
+}
+
+
+def tell(listener, version, messages):
+    frames = numbered(map(dump, messages))
+    if listener == "client":
+        play(against_client(version, frames))
+    else:
+        play(against_relay(version, frames, client_version=listener))
+
+
+@pytest.mark.parametrize("listener", ["client", 1, 2])
+@pytest.mark.parametrize("case", FROM_AGENT)
+def test_what_an_agent_said(case, listener, version):
+    tell(listener, version, FROM_AGENT[case])
+
+
+@pytest.mark.parametrize("listener", ["client", 1])
+def test_subagents_deeper_than_the_stack(listener):
+    idle = update("state_update", state="idle", stopReason="end_turn")
+    tell(listener, 2, [*family(*map(str, range(1, 1100))), idle])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "answer"),
+    [("^([a-z]+ ?)*$", "a" * 60 + "!"), (".*.*.*@", "a" * 9999), ("a{99999999999}", "a")],
+    ids=["exponential", "polynomial", "overflow"],
+)
+def test_a_pattern_that_cannot_be_matched_in_time_is_left_to_the_agent(pattern, answer):
+    asked = read(v1.ElicitationRequest, form(type="string", pattern=pattern)["params"])
+    assert answer_down(v2.ElicitationAccepted({"a": answer}), asked).content == {"a": answer}
