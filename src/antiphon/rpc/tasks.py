@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from antiphon.protocol.call import Call
-from antiphon.protocol.errors import ConnectionClosed, RequestError
+from antiphon.protocol.errors import ConnectionClosed, RequestError, StoreError
 
 logger = logging.getLogger("antiphon")
 
@@ -104,7 +104,9 @@ def _finish(call: Call, task: asyncio.Task[Any]) -> None:
     if task.cancelled():
         call.finish(RequestError.cancelled())
     elif error := task.exception():
-        if not isinstance(error, RequestError | ConnectionClosed):
+        if isinstance(error, StoreError):  # its message says it all, and an outage brings many
+            logger.error("Failed to handle %r: %s", call.method, error)
+        elif not isinstance(error, RequestError | ConnectionClosed):
             logger.error("Failed to handle %r", call.method, exc_info=error)
         call.finish(error)
     else:

@@ -336,12 +336,15 @@ async def test_a_silent_owner_gives_a_clear_error(fleet, monkeypatch):
 
 
 @pytest.mark.rule("PROMPT-3")
-async def test_prompts_are_refused_in_an_outage_and_served_after_it(fleet, postgres):
+async def test_prompts_are_refused_in_an_outage_and_served_after_it(fleet, postgres, caplog):
     a, b = await fleet.sessions("a", "b")
     await asyncio.to_thread(postgres.stop)
     for session in (a, b):
         with pytest.raises(RequestError, match="Cannot use the session store"):
             await session.prompt("refused")
+    with pytest.raises(RequestError, match="Cannot use the session store"):
+        await (await fleet.connect("c")).resume_session(a.id, fleet.folder)
+    assert not any(record.exc_info for record in caplog.records)
     await asyncio.to_thread(postgres.start)
     for session in (a, b):
         await until_served(session)
