@@ -392,12 +392,13 @@ async def test_usage_limits(chat, limit, reason):
     ],
 )
 async def test_a_model_error_is_named_and_a_rejected_prompt_forgotten(
-    chat, error, told, remembered
+    chat, caplog, error, told, remembered
 ):
     model = Scripted("Hello", error)
     async with chat(Agent(model)) as session:
         await session.prompt("One")
         assert await failure_of(session.prompt("Two")) == f"The model m failed: {told}"
+        assert (told in caplog.text, "sk-secret" in caplog.text) == (True, False)
         await session.prompt("Three")
     assert model.prompts == ["One", *["Two"] * remembered, "Three"]
 

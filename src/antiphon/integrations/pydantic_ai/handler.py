@@ -122,7 +122,8 @@ def _end_early(error: BaseException, history: History) -> v2.StopReason:
         case Exception() if not _may_pass(error):
             history.drop_unanswered()  # an image for a text model would fail every later turn too
     if isinstance(error, exceptions.ModelAPIError):
-        logger.error("The model failed: %s", error)
+        logger.error("%s. The provider's message is logged at DEBUG", _describe(error))
+        logger.debug("The provider said %r", str(error))
         raise RequestError(INTERNAL_ERROR, _describe(error)) from error
     raise error
 
