@@ -106,8 +106,11 @@ class UpWire(Wire):
     def __init__(self, workspace=None):
         super().__init__()
         self.timeouts = []
-        translator = up.Up(self.agent.peer, self.client.peer, workspace, self.timeouts.append)
-        self.agent.peer.speak(up.CLIENT_METHODS, v1.AGENT_METHODS)
+        link = up.Link(
+            self.agent.peer, self.client.peer, workspace, lambda _, then: self.timeouts.append(then)
+        )
+        translator = up.Up(link)
+        self.agent.peer.speak(up.CLIENT_METHODS, up.AGENT_METHODS)
         self.agent.peer.start(translator.agent_side)
         _serve(self.client.peer, translator, v2)
 

@@ -238,3 +238,20 @@ async def test_a_client_that_answers_a_notification_disturbs_nothing(down):
     assert wire.client.heard[2:] == [
         {"jsonrpc": "2.0", "id": sent, "result": {"stopReason": "end_turn"}}
     ]
+
+
+@pytest.mark.rule("CANCEL-3")
+async def test_a_prompt_behind_a_cancel_is_not_ended_with_the_cancelled_work(down):
+    wire = down()
+    first = wire.client.prompt()
+    insert(wire.agent)
+    wire.client.notify("session/cancel", sessionId=SESSION)
+    second = wire.client.prompt()
+    insert(wire.agent, "v")
+    wire.agent.update("state_update", state="idle", stopReason="cancelled")
+    assert wire.client.outcome(first) == {"stopReason": "cancelled"}
+    assert wire.client.outcome(second) is None
+
+    wire.agent.update("state_update", state="running")
+    wire.agent.update("state_update", state="idle", stopReason="end_turn")
+    assert wire.client.outcome(second) == {"stopReason": "end_turn"}

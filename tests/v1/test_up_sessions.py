@@ -252,3 +252,58 @@ async def test_delete_closes_first(up):
     assert [u.get("stopReason") for u in wire.client.updates("state_update")] == [None, "cancelled"]
     assert wire.client.outcome(sent) == {}
     assert wire.client.outcome(wire.client.request("session/list")) == {"sessions": []}
+
+
+@pytest.mark.rule("RES-2", "RES-3")
+@pytest.mark.parametrize("replay", [True, False])
+async def test_history_that_trails_the_load_response_is_still_history(up, replay):
+    wire = up(session=False, loadSession=True)
+    sent = resume(wire.client, replay)
+    wire.agent.update("user_message_chunk", content=text("hi"))
+    wire.agent.answer("session/load")
+    for words in "hel", "lo":
+        wire.agent.update("agent_message_chunk", content=text(words))
+        wire.timeouts.pop()()
+    assert wire.client.outcome(sent) is None
+    wire.timeouts.pop()()
+
+    history = ["user_message", "agent_message", "replay_complete"] if replay else []
+    assert tags(wire.client) == [*history, "state_update"]
+    assert "configOptions" in wire.client.outcome(sent)
+
+
+async def test_a_message_id_of_an_earlier_turn_starts_a_new_message(up):
+    wire = up()
+    for _ in range(2):
+        wire.client.prompt()
+        for words in "ab":
+            wire.agent.update("agent_message_chunk", messageId="m", content=text(words))
+        wire.agent.answer("session/prompt", stopReason="end_turn")
+
+    ids = [chunk["messageId"] for chunk in wire.client.updates("agent_message_chunk")]
+    assert ids[0] == ids[1] == "m" != ids[2] == ids[3]
+
+
+@pytest.mark.faulty_peer
+async def test_a_result_without_a_reason_ends_the_turn(up):
+    wire = up()
+    wire.client.prompt()
+    wire.agent.answer("session/prompt")
+
+    assert wire.client.updates()[-1]["stopReason"] == "end_turn"
+
+
+@pytest.mark.faulty_peer
+async def test_a_question_is_no_name_for_its_call_and_an_odd_option_spoils_nothing(up):
+    wire = up()
+    wire.client.prompt()
+    wire.agent.update("tool_call", toolCallId="t", title="Write a")
+    options = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_once", "often")]
+    call = {"toolCallId": "t", "title": "Write a?"}
+    wire.agent.request(
+        "session/request_permission", sessionId=SESSION, toolCall=call, options=options
+    )
+
+    [request] = (each["params"] for each in wire.client.asked("session/request_permission"))
+    assert (request["title"], request["options"]) == ("Write a?", options[:1])
+    assert "Write a?" not in str([request["subject"], wire.client.updates()])

@@ -8,13 +8,11 @@ from msgspec import structs
 
 from antiphon.protocol import v2
 from antiphon.protocol.errors import InvalidValue
+from antiphon.session.options import choices
 
 
 def values_of(option: v2.SelectOption) -> list[str]:
-    groups = (
-        item.options if isinstance(item, v2.ChoiceGroup) else [item] for item in option.options
-    )
-    return [choice.value for group in groups for choice in group]
+    return [choice.value for choice in choices(option)]
 
 
 def accepts(option: v2.ConfigOption, value: object) -> bool:

@@ -14,8 +14,9 @@ from antiphon.protocol.errors import InvalidValue, RequestError
 from antiphon.protocol.reader import read
 from antiphon.session.tree import SessionTree
 from antiphon.v1.convert import block_up
-from antiphon.v1.up.agent_side import AgentSide, OpenNotification
+from antiphon.v1.up.agent_side import AgentSide
 from antiphon.v1.up.link import Link
+from antiphon.v1.up.methods import OpenNotification, TurnEnd
 from antiphon.v1.up.session import Session
 
 
@@ -96,7 +97,7 @@ class _V1:
     """Plays both ends to the v1 translator's sessions, each of which keeps a record."""
 
     def __init__(self) -> None:
-        self._link = Link(self, self, None, lambda give_up: None)
+        self._link = Link(self, self, None, lambda delay, then: None)
         self._agent_side = AgentSide(self._link)
         self._sessions: dict[str, Session] = {}
 
@@ -168,7 +169,7 @@ class _V1:
             outcome = RequestError(answer.code or 0, error.get("message", ""), error.get("data"))
             turn = session.turns.current
             if turn and turn.prompt is blocks:
-                turn.call.finish(read(v1.PromptResponse, answer.body) if answer.body else outcome)
+                turn.call.finish(read(TurnEnd, answer.body) if answer.body else outcome)
             else:
                 prompt.withdraw()  # it was answered while it waited its turn
 

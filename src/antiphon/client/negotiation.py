@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
-from functools import partial
 from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 from antiphon.protocol import v2
@@ -23,10 +22,13 @@ from antiphon.protocol.opt_in import Schema
 from antiphon.protocol.reader import read
 from antiphon.rpc.peer import Peer
 from antiphon.rpc.tasks import outcome_of
+from antiphon.session import SessionState
 from antiphon.transport import Transport
 from antiphon.v1.offer import Serving, v1_offer
 
 OpenTransport: TypeAlias = Callable[[], AbstractAsyncContextManager[Transport]]
+Remembered: TypeAlias = Callable[[str], SessionState | None]
+"""What the client already has of a session, whose ids a restarted v1 agent may use again."""
 
 _NOTHING: Final = Serving()
 _NEEDS_V2: Final = "The agent speaks only ACP v2. Turn that on with v2=True, --v2 or ANTIPHON_V2=1"
@@ -66,6 +68,7 @@ async def negotiate(
     serving: Serving = _NOTHING,
     cancel_timeout: float = 10.0,
     schema: Schema = v2,
+    remembered: Remembered = lambda session_id: None,
 ) -> Link:
     """Return a link on which `client` gets what the agent sends, as v2."""
     refusal: Exception | None = None
@@ -77,7 +80,9 @@ async def negotiate(
             peer.start(client)
             resources.push_async_callback(peer.close)
             try:
-                handshake = _Handshake(peer, client, request, serving, cancel_timeout, resources)
+                handshake = _Handshake(
+                    peer, client, request, serving, cancel_timeout, remembered, resources
+                )
                 return await handshake.offer(version, schema)
             except (RequestError, ConnectionClosed) as error:
                 if isinstance(error, ConnectionClosed) and not getattr(transport, "local", False):
@@ -95,6 +100,7 @@ class _Handshake(NamedTuple):
     request: v2.InitializeRequest
     serving: Serving
     cancel_timeout: float
+    remembered: Remembered
     resources: AsyncExitStack
 
     async def offer(self, version: int, schema: Schema) -> Link:
@@ -121,7 +127,6 @@ class _Handshake(NamedTuple):
 
     def _translated(self, answer: Any) -> Link:
         from antiphon.client.workspace import LocalWorkspace
-        from antiphon.protocol import v1
         from antiphon.v1 import up
 
         peer, workspace = self.peer, None
@@ -129,10 +134,11 @@ class _Handshake(NamedTuple):
         if any(self.serving) or getattr(peer.transport, "local", False):
             workspace = LocalWorkspace(self.serving)
             self.resources.push_async_callback(workspace.close)
-        later = partial(asyncio.get_running_loop().call_later, self.cancel_timeout)
-        translator = up.Up(peer, self.client, workspace, later)
+        later = asyncio.get_running_loop().call_later
+        link = up.Link(peer, self.client, workspace, later, self.cancel_timeout, self.remembered)
+        translator = up.Up(link)
         response = translator.accept(self.request, answer)
-        peer.speak(up.CLIENT_METHODS, v1.AGENT_METHODS)
+        peer.speak(up.CLIENT_METHODS, up.AGENT_METHODS)
         peer.handler = translator.agent_side
         peer.ended.add_done_callback(lambda ended: translator.end(ended.result()))
         return Link(translator, response, 1, peer, self.resources.pop_all())

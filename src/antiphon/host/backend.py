@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol
 
 from antiphon.host.guard import LOCAL, Guard
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.opt_in import Schema
 from antiphon.rpc.peer import Peer
+from antiphon.session.setup import Setup as Setup
 from antiphon.store.contract import SessionRecord
 
 if TYPE_CHECKING:
     from antiphon.host.session import HostedSession
-
-Setup: TypeAlias = v2.NewSessionRequest | v2.ResumeSessionRequest
 
 
 class Caller:

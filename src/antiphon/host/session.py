@@ -17,10 +17,11 @@ from antiphon.host.backend import Worker
 from antiphon.host.journal import Journal
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
-from antiphon.protocol.errors import NotSupported, RequestError
+from antiphon.protocol.errors import NotSupported
 from antiphon.protocol.frames import update_frame
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import JsonObject
+from antiphon.session.held import Retries
 from antiphon.store.contract import Entry
 
 # A sender yields to the loop this often, so that writes go out and a cancel is heard.
@@ -43,7 +44,7 @@ class HostedSession:
         self.closed = False  # set by a worker whose author may hold on to the session
         self._limits = limits
         self._trivial_bytes = limits.trivial_bytes
-        self._awaiting_key: dict[str, list[Call]] = {}
+        self._awaiting_key = Retries()
         # While a commit is under way all else waits here, so the log's order is the wire's.
         self._committing = False
         self._waiting: deque[Callable[[], object] | asyncio.Future[None]] = deque()
@@ -173,13 +174,5 @@ class HostedSession:
             self.worker.prompt(call)
         elif key in self.journal.keys:
             call.finish(v2.PromptResponse(self.journal.keys[key]))
-        elif key in self._awaiting_key:
-            self._awaiting_key[key].append(call)
-            call.on_withdraw = self._awaiting_key[key][0].withdraw  # CANCEL-2
-        else:
-            self._awaiting_key[key] = [call]
-            self.worker.prompt(call.relayed(call.method, call.params, partial(self._answer, key)))
-
-    def _answer(self, key: str, outcome: v2.PromptResponse | RequestError) -> None:
-        for call in self._awaiting_key.pop(key):
-            call.finish(outcome)
+        elif first := self._awaiting_key.join(key, call):
+            self.worker.prompt(first)

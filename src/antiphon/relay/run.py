@@ -22,6 +22,7 @@ from antiphon.protocol.limits import Limits
 from antiphon.relay.names import Names, session_id_in
 from antiphon.relay.valve import Valve
 from antiphon.rpc.tasks import Tasks, outcome_of
+from antiphon.session import SessionState
 from antiphon.transport import Transport
 
 if TYPE_CHECKING:
@@ -59,7 +60,14 @@ class Run:
                 self.valve = Valve(transport)
                 yield self.valve
 
-        self.link = await negotiate(open_valve, self, offer, offer_v2=offer_v2, limits=limits)
+        self.link = await negotiate(
+            open_valve, self, offer, offer_v2=offer_v2, limits=limits, remembered=self._logged
+        )
+
+    def _logged(self, agents_id: str) -> SessionState | None:
+        session_id = self.names.ours.get(agents_id, agents_id)
+        worker = self.routes.get(session_id)
+        return worker.hosted.tree.states.get(session_id) if worker else None
 
     @property
     def alive(self) -> bool:

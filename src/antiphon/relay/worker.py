@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from msgspec import UNSET, structs
 
-from antiphon.host.backend import Caller, Setup
+from antiphon.host.backend import Caller
 from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
@@ -28,7 +28,8 @@ from antiphon.relay.run import Run
 from antiphon.relay.upstream import Upstream
 from antiphon.rpc.tasks import Tasks, outcome_of
 from antiphon.session.held import HeldPrompts
-from antiphon.session.settle import abandon, failure
+from antiphon.session.settle import abandon_all, failure
+from antiphon.session.setup import Setup, surroundings, tells_more
 from antiphon.session.tree import SessionTree
 from antiphon.store.contract import Entry
 
@@ -54,7 +55,7 @@ class RelayWorker:
         self.hosted = hosted
         self._upstream = upstream
         self._setup = setup
-        self._applied = _surroundings(setup)  # what the agent was last told of it
+        self._applied = setup  # what the agent was last told of it
         self._run: Run | None = None  # the one that has this session open
         self._told: SessionTree | None = None  # takes the updates while the agent resumes
         self._changing = asyncio.Lock()  # held while the agent opens, closes or loses the session
@@ -94,9 +95,11 @@ class RelayWorker:
             # In the midst of work, a resume's updates could not be told from live ones.
             at_rest = not (self.hosted.tree.working or self._prompts.under_way)
             try:
-                if not self._run or (at_rest and _surroundings(setup) != self._applied):
+                if not self._run or (at_rest and tells_more(setup, self._applied)):
                     await self._restore()
             except (RequestError, ConnectionClosed) as error:
+                if self._run and surroundings(setup) == surroundings(self._applied):
+                    return  # only `_meta` was new, and the session is as usable as it was
                 if self._run or getattr(error, "code", None) == AUTH_REQUIRED:
                     raise
                 problem = error.message if isinstance(error, RequestError) else str(error)
@@ -114,7 +117,7 @@ class RelayWorker:
             if self.hosted.tree.root.messages:
                 raise RequestError(INTERNAL_ERROR, f"{_LOST}: {error}. {_ADVICE}") from error
             # Nothing was said, so nothing is forgotten. Agents seldom keep such a session.
-            setup = v2.NewSessionRequest(*_surroundings(self._setup), self._setup.meta)
+            setup = v2.NewSessionRequest(*surroundings(self._setup), self._setup.meta)
             await self.take_created(run, await run.create(setup))
         for option in chosen:  # a mode that forbade edits must not be lost in a restart
             if request := setting_back(self.hosted.id, option, self._options):
@@ -123,7 +126,7 @@ class RelayWorker:
 
     async def _resume(self, run: Run) -> None:
         hosted = self.hosted
-        cwd, roots, servers, system_prompt = _surroundings(self._setup)
+        cwd, roots, servers, system_prompt = surroundings(self._setup)
         # Our log is the history. The agent's is wanted only while we have none.
         replay = UNSET if hosted.tree.root.timeline else v2.ReplayFromStart()
         system_prompt = system_prompt or hosted.journal.record.system_prompt or UNSET
@@ -147,7 +150,7 @@ class RelayWorker:
 
     def _opened(self, run: Run, told: SessionTree, response: Opened) -> None:
         updates = news(self.hosted.tree, told, response)
-        self._applied = _surroundings(self._setup)
+        self._applied = self._setup
         self._run, self._told, self._options = run, None, told.root.config_options
         self.hosted.meta = response.meta
         self._commit(Entry(updates))  # as one entry, so that no import is ever partial
@@ -203,12 +206,7 @@ class RelayWorker:
             running = v2.StateUpdate("running", hosted.tree.root.status.background)
             hosted.emit(v2.SessionNotification(hosted.id, running))  # STATE-1
         self._prompts.unstarted = False
-        endings = [
-            v2.SessionNotification(session_id, update)
-            for session_id, state in reversed(list(hosted.tree.walk()))
-            for update in abandon(state, error)
-        ]
-        if endings:
+        if endings := abandon_all(hosted.tree, error):
             self._commit(Entry(endings))
             await hosted.published()
 
@@ -293,8 +291,3 @@ class RelayWorker:
         await self._restorers.close()
         while self._tasks:  # one that waited for an echo starts another, which stores the answer
             await self._tasks.wait()
-
-
-def _surroundings(setup: Setup) -> tuple[str, Any, Any, Any]:
-    lists = setup.additional_directories or UNSET, setup.mcp_servers or UNSET
-    return setup.cwd, *lists, setup.system_prompt or UNSET

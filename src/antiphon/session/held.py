@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from functools import partial
 from typing import Final
 
 from antiphon.protocol.call import Call
@@ -48,3 +49,26 @@ class HeldPrompts:
         calls, self._calls = self._calls, deque()
         for call in calls:
             call.finish(error or RequestError.cancelled())
+
+
+class Retries:
+    """Unanswered prompts by idempotency key. Those of one key share one answer (KEY-2)."""
+
+    def __init__(self) -> None:
+        self._calls: dict[str, list[Call]] = {}
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def join(self, key: str, call: Call) -> Call | None:
+        """Return the call that does the work for all of them, or None if that is under way."""
+        if calls := self._calls.get(key):
+            calls.append(call)
+            call.on_withdraw = calls[0].withdraw  # CANCEL-2
+            return None
+        self._calls[key] = [call]
+        return call.relayed(call.method, call.params, partial(self._answer, key))
+
+    def _answer(self, key: str, outcome: object) -> None:
+        for call in self._calls.pop(key):
+            call.finish(outcome)

@@ -9,17 +9,13 @@ from msgspec import UNSET, structs
 
 from antiphon.protocol import v1, v2
 from antiphon.protocol.codec import to_json
+from antiphon.session.options import choices
 from antiphon.v1.convert import recast
 
 T = TypeVar("T")
 
 SWITCH: Final = {"on": True, "off": False}
 """The values of the select that stands for a boolean option, for a client without booleans."""
-
-
-def choices(option: v2.SelectOption) -> list[v2.Choice]:
-    groups = (o.options if isinstance(o, v2.ChoiceGroup) else [o] for o in option.options)
-    return [choice for group in groups for choice in group]
 
 
 def mode_option(options: Iterable[v2.ConfigOption]) -> v2.SelectOption | None:

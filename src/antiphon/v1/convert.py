@@ -17,6 +17,9 @@ from antiphon.protocol.model import AbsolutePath, DateTime
 from antiphon.protocol.reader import read
 from antiphon.protocol.uris import pure_path, valid_uri
 
+Later = Callable[[float, Callable[[], object]], object]
+"""Calls a function after some seconds, as `loop.call_later` does."""
+
 
 def recast(shape: Any, value: Any, **replaced: Any) -> Any:
     """Read `value`, with some wire fields `replaced`, as the other version's `shape`.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from antiphon.protocol import v2
 from antiphon.protocol.errors import InvalidValue
 from antiphon.session import SessionState
+from antiphon.session.options import choices
 
 Option = v2.SelectOption | v2.BooleanOption
 
@@ -18,11 +19,7 @@ def values_of(option: Option) -> dict[str, str]:
     """Return each value as it is typed, with its name."""
     if isinstance(option, v2.BooleanOption):
         return {"on": "on", "off": "off"}
-    return {
-        choice.value: choice.name
-        for entry in option.options
-        for choice in (entry.options if isinstance(entry, v2.ChoiceGroup) else [entry])
-    }
+    return {choice.value: choice.name for choice in choices(option)}
 
 
 def current(option: Option) -> str:

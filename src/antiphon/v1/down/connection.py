@@ -10,9 +10,9 @@ from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.errors import INVALID_REQUEST, InvalidValue, RequestError
 from antiphon.protocol.limits import Limits
 from antiphon.v1 import config, handshake
-from antiphon.v1.convert import block_up, forward, recast, send
+from antiphon.v1.convert import Later, block_up, forward, recast, send
 from antiphon.v1.down.agent_side import AgentSide
-from antiphon.v1.down.editor import Editor, Later
+from antiphon.v1.down.editor import Editor
 from antiphon.v1.down.prompts import Prompts
 from antiphon.v1.down.view import View
 
@@ -45,6 +45,9 @@ class Down:
     def notify(self, method: str, params: Any) -> None:
         if method == v1.SESSION_CANCEL.name:
             params = v2.CancelSessionNotification(params.session_id, params.meta)
+            if prompts := self.agent_side.prompts.get(params.session_id):
+                prompts.cancel(params)
+                return
         self.agent.notify(method, params)
 
     def update(self, notification: Any, frame: bytes | None) -> None:

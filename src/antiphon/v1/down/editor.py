@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from antiphon.protocol import v1
 from antiphon.protocol.call import Endpoint
-
-Later = Callable[[float, Callable[[], object]], object]
-"""Calls a function after some seconds, as `loop.call_later` does."""
+from antiphon.v1.convert import Later
 
 
 class Editor:

@@ -8,11 +8,12 @@ from typing import Any, Final
 from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.errors import INTERNAL_ERROR, REQUEST_CANCELLED, RequestError
+from antiphon.protocol.model import JsonObject
 from antiphon.session import SessionState
 from antiphon.session.endings import Ending, Endings, OpenPrompt
 from antiphon.v1.convert import send
 
-_SHARED_REASONS: Final = ("max_tokens", "max_turn_requests", "refusal", "cancelled")
+_REASONS: Final = ("max_tokens", "max_turn_requests", "refusal", "cancelled")
 
 
 class Prompts:
@@ -33,9 +34,7 @@ class Prompts:
             if prompt.message_id is None:
                 onward.withdraw()
             else:  # an inserted prompt cannot be withdrawn (CANCEL-2)
-                self._agent.notify(
-                    "session/cancel", v2.CancelSessionNotification(request.session_id)
-                )
+                self.cancel(v2.CancelSessionNotification(request.session_id))
 
         def answered(outcome: Any) -> None:
             self._unanswered -= 1
@@ -61,6 +60,10 @@ class Prompts:
         call.on_withdraw = stop
         onward = Call(call.method, request, answered)
         send(call, self._agent, onward)
+
+    def cancel(self, notification: v2.CancelSessionNotification) -> None:
+        self._endings.cancel_sent()
+        self._agent.notify(v2.SESSION_CANCEL.name, notification)
 
     def on_user_message(self, update: v2.UserMessage | v2.UserMessageChunk) -> None:
         """Show a live message, unless it echoes a prompt that this client has drawn itself."""
@@ -89,11 +92,13 @@ class Prompts:
             call.finish(outcome)
 
 
-def _response(idle: v2.StateUpdate) -> v1.PromptResponse | RequestError:
+def _response(idle: v2.StateUpdate) -> JsonObject | RequestError:
     if idle.stop_reason == "error":
         return _error(idle)
-    reason: Any = idle.stop_reason if idle.stop_reason in _SHARED_REASONS else "end_turn"
-    return v1.PromptResponse(reason, idle.meta)
+    response = {"stopReason": idle.stop_reason if idle.stop_reason in _REASONS else "end_turn"}
+    if idle.extra and "usage" in idle.extra:  # unstable, and in v1 a part of the response
+        response["usage"] = idle.extra["usage"]
+    return {**response, "_meta": idle.meta} if idle.meta else response
 
 
 def _error(idle: v2.StateUpdate) -> RequestError:

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
-from msgspec import UNSET, UnsetType, field
+from msgspec import UNSET
 
 from antiphon.protocol import editor_files, v1, v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.codec import to_json
 from antiphon.protocol.errors import InvalidValue, RequestError
-from antiphon.protocol.model import JsonObject, Method, Model, Open
+from antiphon.protocol.model import JsonObject
 from antiphon.v1.convert import forward, recast
 from antiphon.v1.elicitation import answer_down, elicitation_up
 from antiphon.v1.up.link import Link, Scope
@@ -24,21 +24,6 @@ _EDITOR_METHODS: Final = {
     v1.FS_READ_TEXT_FILE.name: editor_files.READ_TEXT_FILE,
     v1.FS_WRITE_TEXT_FILE.name: editor_files.WRITE_TEXT_FILE,
 }
-
-
-class OpenNotification(Model):
-    """v1's `session/update`, but keeping the variants that real agents add to its closed union."""
-
-    session_id: str
-    update: Open[v1.SessionUpdate, v2.UnknownUpdate]
-    meta: JsonObject | UnsetType | None = field(default=UNSET, name="_meta")
-    _lenient = ("meta",)
-
-
-CLIENT_METHODS: Final = v1.CLIENT_METHODS | {
-    v1.SESSION_UPDATE.name: Method(v1.SESSION_UPDATE.name, OpenNotification)
-}
-"""The table by which to read a v1 agent's messages."""
 
 
 class AgentSide:
@@ -91,6 +76,10 @@ class AgentSide:
             return
         turns, given = transcript.session.turns, request.tool_call
         roots, starts = transcript.session.roots, given.status == "pending"
+        title, known_id = given.title, transcript.tools.current_id(given.tool_call_id)
+        known = transcript.state.tool_calls.get(known_id)
+        if title and title.endswith("?") and known and known.title and not known.finished:
+            given.title = UNSET  # v1 has no other place for the question, but it is no new name
         updates: list[Any] = transcript.tools.translate(given, roots, starts=starts)
         for update in updates:
             transcript.show(update)
@@ -98,7 +87,7 @@ class AgentSide:
         options = list({option.option_id: option for option in request.options}.values())
         params = v2.PermissionRequest(
             request.session_id,
-            tool_call.title or tool_call.name or "Use a tool",
+            title or tool_call.title or tool_call.name or "Use a tool",
             [recast(v2.PermissionOption, option) for option in options],
             subject=v2.ToolCallSubject(updates[-1]),
             meta=request.meta,

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Final
 
 from antiphon.protocol import v1, v2
-from antiphon.protocol.call import Call, Endpoint
+from antiphon.protocol.call import Call
 from antiphon.protocol.capabilities import has, missing_for_method, missing_for_params
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import (
@@ -23,7 +23,7 @@ from antiphon.v1 import handshake
 from antiphon.v1.convert import fits, forward, recast, send, time_up
 from antiphon.v1.offer import Serving, v1_offer
 from antiphon.v1.up.agent_side import AgentSide
-from antiphon.v1.up.link import Link, Scope, Workspace
+from antiphon.v1.up.link import Link, Scope
 from antiphon.v1.up.session import Session
 
 _RENAMED: Final = {"auth/login": "authenticate", "auth/logout": "logout"}
@@ -32,22 +32,14 @@ _RENAMED: Final = {"auth/login": "authenticate", "auth/logout": "logout"}
 class Up:
     """Takes a v2 client's messages, and keeps v2's rules on the v1 `agent`'s behalf.
 
-    The agent's messages go to `agent_side`, read by this package's `CLIENT_METHODS`.
-    `after_cancel_timeout` calls a function once the agent has had its time to obey a cancel.
+    The agent's messages go to `agent_side`, read by the tables of `methods.py`.
     """
 
-    def __init__(
-        self,
-        agent: Endpoint,
-        client: Endpoint,
-        workspace: Workspace | None,
-        after_cancel_timeout: Callable[[Callable[[], object]], object],
-    ) -> None:
-        self._link = Link(agent, client, workspace, after_cancel_timeout)
-        self._agent = agent
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._agent = link.agent
         self._reply: v2.InitializeResponse | None = None
         self._sessions: dict[str, Session] = {}
-        self._ended: ConnectionClosed | None = None
         self.agent_side = AgentSide(self._link)
 
     def accept(self, request: v2.InitializeRequest, reply: Any) -> v2.InitializeResponse:
@@ -60,11 +52,11 @@ class Up:
 
     def end(self, reason: ConnectionClosed) -> None:
         """Learn that the agent is gone, and so stop answering in its name."""
-        self._ended = reason
+        self._link.ended = reason
 
     def request(self, call: Call) -> None:
-        if self._ended:
-            call.finish(self._ended)
+        if self._link.ended:
+            call.finish(self._link.ended)
             return
         session = self._sessions.get(getattr(call.params, "session_id", ""))
         if session and session.waiting is not None:
@@ -226,8 +218,9 @@ class Up:
 
     def _prompt(self, call: Call) -> None:
         session = self._active(call.params.session_id)
-        if any(isinstance(block, v2.UnknownContentBlock) for block in call.params.prompt):
-            raise RequestError.invalid_params("prompt: v1 has no custom content blocks")
+        for block in call.params.prompt:
+            if isinstance(block, v2.UnknownContentBlock):
+                raise RequestError.invalid_params("prompt: v1 has no custom content blocks")
         session.used_at = time.time()
         session.turns.prompt(call)
 

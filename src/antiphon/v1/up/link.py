@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call, Endpoint
+from antiphon.protocol.errors import ConnectionClosed
+from antiphon.session import SessionState
+from antiphon.v1.convert import Later
 from antiphon.v1.offer import Serving
 
 if TYPE_CHECKING:
@@ -42,6 +45,10 @@ class Link:
     agent: Endpoint
     client: Endpoint
     workspace: Workspace | None
-    after_cancel_timeout: Callable[[Callable[[], object]], object]
+    later: Later
+    cancel_timeout: float = 10.0  # the agent's time to obey a cancel
+    remembered: Callable[[str], SessionState | None] = lambda session_id: None
+    """What the client has of a session, perhaps from an earlier process of the agent."""
+    ended: ConnectionClosed | None = None
     capabilities: v1.AgentCapabilities = field(default_factory=v1.AgentCapabilities)
     transcripts: dict[str, Transcript] = field(default_factory=dict)  # children's too

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, Final
 
 from msgspec import UNSET
 
@@ -15,6 +16,7 @@ from antiphon.protocol.errors import ConnectionClosed, RequestError
 from antiphon.session import Content, SessionState
 from antiphon.session.catch_up import catch_up_details, catch_up_items
 from antiphon.session.settle import settle
+from antiphon.session.setup import Setup, tells_more
 from antiphon.session.tree import SessionTree
 from antiphon.v1.convert import send
 from antiphon.v1.handshake import setup_for_v1_agent
@@ -22,7 +24,8 @@ from antiphon.v1.up.link import Link
 from antiphon.v1.up.transcript import Transcript
 from antiphon.v1.up.turns import Turns
 
-Setup = v2.NewSessionRequest | v2.ResumeSessionRequest
+_QUIET: Final = 0.2  # seconds of silence that end a history which trails its response
+_MAX_QUIETS: Final = 25
 
 
 class Session:
@@ -35,6 +38,7 @@ class Session:
         self.live = False  # in the agent
         self.loading = False  # the agent's updates are history for the record
         self.discarding = False  # they are history that nobody asked for
+        self.replayed = 0  # updates of the agent's own in the history that it is sending
         self.waiting: list[Callable[[], None]] | None = None  # while it is resumed or closed
         self.used_at = time.time()
         self.tree = SessionTree(session_id)
@@ -100,7 +104,13 @@ class Session:
             self._notices.clear()
             self._carry_on()
 
-        was_active, earlier = self.active, self._setup
+        def answered(outcome: Any) -> None:
+            if method is v1.SESSION_LOAD and not (self.replayed or isinstance(outcome, Exception)):
+                self._when_quiet(lambda: restored(self.link.ended or outcome))
+            else:
+                restored(outcome)
+
+        was_active, earlier, self.replayed = self.active, self._setup, 0
         self._mute()
         self._set_up(request)
         self.waiting = []
@@ -109,7 +119,7 @@ class Session:
         if self.loading:
             self._reset_record()
         params = setup_for_v1_agent(method.params, request)
-        send(call, self.link.agent, call.relayed(method.name, params, restored))
+        send(call, self.link.agent, call.relayed(method.name, params, answered))
 
     def close(self, meta: Any, then: Callable[[Exception | None], None]) -> None:
         def closed(outcome: Any) -> None:
@@ -140,6 +150,13 @@ class Session:
         used_at = info.updated_at or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self.used_at))
         return v2.SessionInfo(self.id, self.cwd, self.roots[1:] or UNSET, info.title, used_at)
 
+    def _when_quiet(self, then: Callable[[], None], heard: int = -1, waits: int = 0) -> None:
+        """Some agents answer `session/load` first, and their history would pass for news."""
+        if heard == self.replayed or waits == _MAX_QUIETS:
+            then()
+        else:
+            self.link.later(_QUIET, partial(self._when_quiet, then, self.replayed, waits + 1))
+
     def _restoring_method(self, request: v2.ResumeSessionRequest) -> Any:
         """Return the v1 method that a resume needs, if it needs one and the agent has it."""
         load = v1.SESSION_LOAD if self.link.capabilities.load_session else None
@@ -148,7 +165,7 @@ class Session:
             return None
         if load and request.replay_from and not self._record_is_whole:
             return load
-        if self.live and _surroundings(request) == _surroundings(self._setup):
+        if self.live and not tells_more(request, self._setup):
             return None
         return v1.SESSION_RESUME if resume else load
 
@@ -199,11 +216,6 @@ class Session:
             self.link.client.update(notification, None)
         self.active = True
         call.finish(v2.ResumeSessionResponse(self.root.settings.options, root.commands, meta))
-
-
-def _surroundings(setup: Setup) -> tuple[Any, ...]:
-    lists = setup.additional_directories or [], setup.mcp_servers or []
-    return setup.cwd, *lists, setup.system_prompt or None
 
 
 def _history(empty: SessionState, state: SessionState) -> list[v2.SessionUpdate]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from antiphon.protocol import v1, v2
 from antiphon.protocol.errors import RequestError
+from antiphon.session.options import choices
 from antiphon.v1 import config
 
 
@@ -53,7 +54,7 @@ class Settings:
             return method, v1.SetBooleanOptionRequest(session_id, config_id, request.value, meta)
         if option is None:
             raise RequestError.invalid_params(f"configId: there is no option {config_id[:80]!r}")
-        values = config.choices(option) if isinstance(option, v2.SelectOption) else []
+        values = choices(option) if isinstance(option, v2.SelectOption) else []
         value = next((choice.value for choice in values if choice.value == request.value), None)
         if value is None:
             raise RequestError.invalid_params(f"value: not one that {config_id[:80]!r} takes")

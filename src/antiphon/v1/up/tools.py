@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count, filterfalse, groupby
 from typing import Any, Final
 
 from msgspec import UNSET
@@ -22,9 +22,12 @@ _AS_GIVEN: Final = ("name", "title", "kind", "raw_input", "raw_output")
 
 
 class Tools:
-    def __init__(self, state: SessionState, workspace: Workspace | None) -> None:
+    def __init__(
+        self, state: SessionState, workspace: Workspace | None, is_taken: Callable[[str], bool]
+    ) -> None:
         self._state = state
         self._workspace = workspace
+        self._is_taken = is_taken
         self._renamed: dict[str, str] = {}
         self._patches: dict[str, tuple[list[v1.Diff], list[v2.ToolCallContent]]] = {}
 
@@ -37,8 +40,10 @@ class Tools:
         """Return the updates for one report. The last is always the call's own."""
         call_id = self.current_id(given.tool_call_id)
         known = self._state.tool_calls.get(call_id)
-        if starts and known and known.finished:  # models reuse ids, which v2 forbids (ENT-1)
-            call_id = f"{given.tool_call_id}~{len(self._state.timeline)}"
+        # Models reuse ids, and agents count from 1 in each process. v2 forbids both (ENT-1).
+        if (starts and known.finished) if known else self._is_taken(call_id):
+            names = (f"{given.tool_call_id}~{n}" for n in count(len(self._state.timeline)))
+            call_id = next(filterfalse(self._is_taken, names))
             self._renamed[given.tool_call_id], known = call_id, None
         # In v1 null means unchanged, and in v2 it would clear.
         fields = {name: value for name in _AS_GIVEN if (value := getattr(given, name)) is not None}

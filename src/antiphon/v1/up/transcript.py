@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Final, get_args
 
 from msgspec import UNSET
@@ -42,13 +43,14 @@ class Transcript:
         self.session_id = session_id
         self.state = session.tree.state_of(session_id)
         self.settings = Settings()
-        self.tools = Tools(self.state, session.link.workspace)
+        self.tools = Tools(self.state, session.link.workspace, partial(self._taken, "tool_calls"))
         self._client = session.link.client
         self._meta: Any = UNSET  # of the notification that is being translated
         # The message that the last chunk went to, while nothing else has come in between.
         self._open_type: type | None = None
         self._open_given_id: Any = None
         self._open: Any = None
+        self._renamed: dict[tuple[str, str], str] = {}  # messages, by table and given id
 
     def take(self, notification: Any, frame: bytes | None) -> None:
         update = notification.update
@@ -60,8 +62,10 @@ class Transcript:
                 message.content.append(block)
                 chunk = _CHUNKS[kind][0](message.id, block, update.meta)
                 onward = v2.SessionNotification(self.session_id, chunk, notification.meta)
-                self._client.update(onward, frame if update.message_id else None)
+                self._client.update(onward, frame if update.message_id == message.id else None)
                 return
+        if self.session.waiting is not None and kind not in _NOT_HISTORY:
+            self.session.replayed += kind is not v1.UserMessageChunk
         if self.session.discarding and kind not in _NOT_HISTORY:
             return
         self._meta = notification.meta
@@ -94,11 +98,29 @@ class Transcript:
         if not message_id:
             continues = self._open and messages.get(self._open.id) is self._open
             message_id = self._open.id if continues else new_id()
+        elif kind is not v1.UserMessageChunk:
+            message_id = self._unreused(table, message_id)
         if message_id not in messages and getattr(block, "text", None) == "":
             return  # some agents hang metadata on empty text, which is no message
         self._open = self.show(shape(message_id, block, chunk.meta))
         hot = self.session.active and kind is not v1.UserMessageChunk
         self._open_type, self._open_given_id = kind if hot else None, chunk.message_id
+
+    def _unreused(self, table: str, given_id: str) -> str:
+        """An id from before the latest prompt starts a new message, or an old answer would grow."""
+        message_id = self._renamed.get((table, given_id), given_id)
+        if message := getattr(self.state, table).get(message_id):
+            prompt = next(reversed(self.state.user_messages.values()), None)
+            is_reused = prompt is not None and message.index < prompt.index
+        else:
+            is_reused = self._taken(table, message_id)
+        if is_reused:
+            message_id = self._renamed[table, given_id] = new_id()
+        return message_id
+
+    def _taken(self, table: str, item_id: str) -> bool:
+        remembered = self.session.link.remembered(self.session_id) or self.state
+        return item_id in getattr(self.state, table) or item_id in getattr(remembered, table)
 
     def _on_tool_call(self, given: v1.ToolCall | v1.ToolCallUpdate) -> None:
         starts = type(given) is v1.ToolCall

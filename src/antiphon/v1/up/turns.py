@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.errors import REQUEST_CANCELLED, ConnectionClosed, RequestError
 from antiphon.session import Terminal
-from antiphon.session.held import HeldPrompts
+from antiphon.session.held import HeldPrompts, Retries
 from antiphon.session.ids import new_id
 from antiphon.session.settle import failure, settle
 from antiphon.v1.convert import blocks_down
+from antiphon.v1.up.methods import TurnEnd
 
 if TYPE_CHECKING:
     from antiphon.v1.up.session import Session
 
 
-@dataclass
+@dataclass(slots=True)
 class Turn:
     call: Call  # the v1 prompt
     prompt: list[v2.ContentBlock]
@@ -36,29 +37,30 @@ class Turns:
         self.current: Turn | None = None
         self._held = HeldPrompts()
         self._message_of_key: dict[str, str] = {}
-        self._held_with_key: dict[str, tuple[Call, list[Call]]] = {}
+        self._retries = Retries()
         self._questions: dict[Call, Callable[[], None]] = {}  # the agent's, and how to drop each
 
     def prompt(self, call: Call) -> None:
         key = call.params.idempotency_key
-        if not key:
-            self._held.hold(call)
-        elif key in self._message_of_key:  # KEY-2
+        if key in self._message_of_key:  # KEY-2
             call.finish(v2.PromptResponse(self._message_of_key[key]))
-        else:
-            self._hold_once(key, call)
-        self._start_next()
+        elif not (self.current or self._held):
+            self._start(call)
+        elif first := self._retries.join(key, call) if key else call:
+            self._held.hold(first)
+            self._start_next()
 
     def cancel(self, meta: Any) -> None:
         self._held.reject_all()
         if turn := self.current:
+            link = self._session.link
             if not turn.cancelled:
-                self._session.link.after_cancel_timeout(partial(self._stop_waiting_for, turn))
+                link.later(link.cancel_timeout, partial(self._stop_waiting_for, turn))
             turn.cancelled = True
             notification = v1.CancelSessionNotification(self._session.id, meta)
             self._agent.notify(v1.SESSION_CANCEL.name, notification)
-            if workspace := self._session.link.workspace:
-                workspace.stop(self._session.id, release=False)
+            if link.workspace:
+                link.workspace.stop(self._session.id, release=False)
         self._drop_questions()
 
     def abandon(self, *, agent_stopped: bool) -> None:
@@ -85,20 +87,6 @@ class Turns:
     def answered(self, call: Call) -> None:
         self._questions.pop(call, None)
         self._report_progress()
-
-    def _hold_once(self, key: str, call: Call) -> None:
-        def finish_all(outcome: Any) -> None:
-            for twin in self._held_with_key.pop(key)[1]:
-                twin.finish(outcome)
-
-        is_first = key not in self._held_with_key
-        if is_first:
-            self._held_with_key[key] = Call(call.method, call.params, finish_all), []
-        shared, twins = self._held_with_key[key]
-        twins.append(call)
-        call.on_withdraw = shared.withdraw  # CANCEL-2
-        if is_first:
-            self._held.hold(shared)
 
     def _stop_waiting_for(self, turn: Turn) -> None:
         turn.overdue = True
@@ -149,13 +137,18 @@ class Turns:
         root = self._session.root
         if not root.state.busy:  # closing has reported it
             return
+        if root.state.tool_calls or root.state.terminals or root.state.compactions:
+            self._settle(turn, "failed" if idle.stop_reason == "error" else "cancelled")
+        root.end_message()
+        root.show(idle)
+
+    def _settle(self, turn: Turn, status: Literal["failed", "cancelled"]) -> None:
+        root = self._session.root
         items = root.state.timeline[turn.first_item :]
         # A terminal that can be cancelled is one that the client runs, and will report on.
         ours = (item for item in items if not (isinstance(item, Terminal) and item.capabilities))
-        for update in list(settle(ours, "failed" if idle.stop_reason == "error" else "cancelled")):
+        for update in list(settle(ours, status)):
             root.show(update)
-        root.end_message()
-        root.show(idle)
 
     def _drop_questions(self) -> None:
         questions, self._questions = self._questions, {}
@@ -169,10 +162,13 @@ class Turns:
             root.show(v2.StateUpdate(state))
 
 
-def _idle(turn: Turn, outcome: v1.PromptResponse | RequestError) -> v2.StateUpdate:
+def _idle(turn: Turn, outcome: TurnEnd | RequestError) -> v2.StateUpdate:
     """Agents end a cancelled turn in any way at all, but v2 has one (CANCEL-4)."""
     if turn.cancelled or getattr(outcome, "code", None) == REQUEST_CANCELLED:
         return v2.StateUpdate("idle", stop_reason="cancelled")
     if isinstance(outcome, RequestError):
         return failure(outcome)
-    return v2.StateUpdate("idle", stop_reason=outcome.stop_reason, meta=outcome.meta)
+    idle = v2.StateUpdate("idle", stop_reason=outcome.stop_reason, meta=outcome.meta)
+    if outcome.usage:
+        idle.extra = {"usage": outcome.usage}
+    return idle
