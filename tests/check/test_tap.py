@@ -16,6 +16,7 @@ CAT = "import shutil, sys; shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffe
 SERVERS = [
     {"name": "files", "command": "/bin/x", "env": [{"value": 'se"cret-1', "name": "KEY"}]},
     {"url": "https://me:secret-2@mcp.test/a?key=secret-3", "headers": {"Auth": "secret-4"}},
+    {"name": "db", "command": "/bin/db", "args": ["header", "--key", "secret-5"]},
 ]
 SETUP = json.dumps({"method": "session/new", "params": {"mcpServers": SERVERS, "cwd": "/a=b"}})
 
@@ -45,12 +46,13 @@ def test_every_byte_passes_and_every_line_is_recorded(out):
 
 @pytest.mark.rule("SEC-4")
 def test_secrets_reach_the_agent_but_not_the_recording(out):
-    quoted = json.dumps({"id": 1, "error": {"message": "bad header secret-4"}})
+    quoted = json.dumps({"id": 1, "error": {"message": "bad header secret-4 secret-5"}})
     data = "\n".join([SETUP, quoted, SETUP[:-30], repr(json.loads(SETUP)), ""]).encode()
     assert subprocess.run(tap(out, CAT), input=data, capture_output=True).stdout == data
     assert "cret-" not in out.read_text()
     params = next(iter(Recording(out))).message["params"]
     assert params["cwd"] == "/a=b"
+    assert "bad header *** ***" in out.read_text()
     assert params["mcpServers"][0] == {**SERVERS[0], "env": [{"value": "***", "name": "KEY"}]}
     assert params["mcpServers"][1]["url"] == "https://***@mcp.test/a?key=***"
 

@@ -34,7 +34,8 @@ def test_version():
     ("arguments", "problem"),
     [
         ("rn", "Did you mean 'run'?"),
-        ("run hi", "Name one agent"),
+        ("run hi", "Name one agent: with --agent or --url"),
+        *((words, "--agent") for words in ("bridge", "serve", "check", "tap --out unused")),
         ("run fix it -- agent", "Unexpected 'it' before --"),
         ("run hi --allow read,wrte -- agent", "--allow: 'wrte' is not one of read"),
         ("run fix it --agent demo", "Unexpected 'it'."),

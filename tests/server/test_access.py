@@ -258,7 +258,7 @@ async def test_a_remote_client_gets_no_terminal_login_and_lends_no_files(agent, 
         assert not wire.agent.get("authMethods")
 
 
-@pytest.mark.breaks("PROMPT-6", "CLOSE-1")  # the rules know no client that may only watch
+@pytest.mark.breaks("CLOSE-1")  # a watcher's close stops no work
 async def test_a_watcher_lists_resumes_and_leaves_and_nothing_else(agent, server, url, tmp_path):
     @agent.on_prompt
     async def work(turn):

@@ -10,10 +10,13 @@ from typing import Final
 
 _MASK: Final = b"***"
 _SERVERS: Final = re.compile(rb'"mcpServers"\s*:')
-_FIELD: Final = re.compile(rb'"(env|headers|url)"\s*:\s*')
-_LOOSE_FIELD: Final = re.compile(rb"""\b(env|headers|url)\\*["']?\s*[:=]\s*""")
+_FIELD: Final = re.compile(rb'"(args|env|headers|url)"\s*:\s*')
+_LOOSE_FIELD: Final = re.compile(rb"""\b(args|env|headers|url)\\*["']?\s*[:=]\s*""")
 _TOKEN: Final = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?(\s*:)?|[\[\]{}]|[^\s,"\[\]{}]++', re.DOTALL)
 _URL_SECRET: Final = re.compile(rb'(?<=://)[^/"@]++(?=@)|(?<==)[^&"\\]++')
+_KEY_LIKE: Final = re.compile(
+    rb'"(?!/|[A-Za-z]:\\).*\d'
+)  # most arguments are common words or paths
 _SHORTEST_SECRET: Final = 6  # anything shorter would be found all over the place
 _MAX_SECRETS: Final = 1000
 
@@ -46,7 +49,8 @@ class Masker:
                 elif found[1] == b"url":
                     text = _URL_SECRET.sub(_MASK, text)
                 elif not token[1] and text != b"null" and not key.startswith(b'"name"'):
-                    self._remember(text)
+                    if found[1] != b"args" or _KEY_LIKE.match(text):
+                        self._remember(text)
                     text = b'"%s"' % _MASK
                 key = text if token[1] else b""
                 parts += line[position : token.start()], text

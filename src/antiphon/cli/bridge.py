@@ -6,16 +6,13 @@ from typing import Annotated
 import typer
 
 from antiphon.cli.exits import execute, fail
-from antiphon.cli.options import V2, AgentCommand
+from antiphon.cli.options import V2, AgentCommand, Url, need_one_agent
 
 
 def bridge(
     ctx: typer.Context,
     command: AgentCommand = None,
-    url: Annotated[
-        str | None,
-        typer.Option("--url", metavar="URL", help="A served agent, in place of COMMAND."),
-    ] = None,
+    url: Url = None,
     store: Annotated[
         str | None,
         typer.Option(
@@ -29,12 +26,12 @@ def bridge(
 
     This is a command for an editor to start. For example: antiphon bridge -- gemini --acp
     """
-    if url and not command:
+    need_one_agent(ctx, command, url=url)
+    if url:
         if store:
             ctx.fail("--store does not go with --url, since the server keeps the sessions.")
         execute(_pass_through(url, v2))
-    if url or not command:
-        ctx.fail("Name one agent: its command after --, or --url.")
+    assert command
     if sys.stdin.isatty():
         _lend_terminal(command)
     execute(_serve(command, store, v2))

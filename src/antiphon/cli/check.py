@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from antiphon.cli.exits import execute, fail
-from antiphon.cli.options import AgentCommand
+from antiphon.cli.options import AgentCommand, comma_separated, need_one_agent
 
 
 def _text(explanation: str) -> Any:
@@ -53,12 +53,12 @@ def check(
     permission. The exit status is 1 if a MUST was broken or a scenario could not be played.
     """
     if bool(file) == bool(command):
-        ctx.fail("Name one thing to check: a recording, or an agent's command after --.")
+        ctx.fail("Name one thing to check: a recording, --agent, or a command after --.")
     if file and not file.exists():
         ctx.fail(f"There is no recording at {file}. An agent's command goes after --.")
     if not timeout > 0:
         ctx.fail("--timeout must be more than 0.")
-    scenarios = [name.strip() for listed in only or () for name in listed.split(",")]
+    scenarios = comma_separated(only)
     texts = {"prompt": prompt, "slow_prompt": slow_prompt, "tool_prompts": tool_prompt}
     settings = {name: text for name, text in texts.items() if text}
 
@@ -79,8 +79,8 @@ def tap(
 
     It ends as the agent does. Read the recording with `check` or `sessions show`.
     """
-    if not command:
-        ctx.fail("Name the agent's command after --.")
+    need_one_agent(ctx, command)
+    assert command
 
     from antiphon.check import tap
 

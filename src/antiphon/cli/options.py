@@ -14,10 +14,24 @@ AgentCommand: TypeAlias = Annotated[
     list[str] | None,
     typer.Argument(metavar=_COMMAND, help="The agent's program and its arguments."),
 ]
+Url: TypeAlias = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="A served agent, in place of COMMAND.")
+]
 V2: TypeAlias = Annotated[
     bool | None,
     typer.Option("--v2/--no-v2", help="Offer ACP v2, which is in preview. Default: ANTIPHON_V2."),
 ]
+
+
+def need_one_agent(ctx: typer.Context, command: list[str] | None, **options: object) -> None:
+    """Fail unless just one agent was named, by its command or by one of these `options`."""
+    if sum(map(bool, [command, *options.values()])) != 1:
+        flags = " or ".join(f"--{name}" for name in ["agent", *options])
+        ctx.fail(f"Name one agent: with {flags}, or by its command after --.")
+
+
+def comma_separated(values: list[str] | None) -> list[str]:
+    return [each.strip() for listed in values or () for each in listed.split(",")]
 
 
 def _names(incomplete: str) -> list[str]:

@@ -7,11 +7,8 @@ from typing import Annotated, Literal, TypeAlias
 import typer
 
 from antiphon.cli.exits import execute, reported
-from antiphon.cli.options import V2, AgentCommand
+from antiphon.cli.options import V2, AgentCommand, Url, comma_separated, need_one_agent
 
-Url: TypeAlias = Annotated[
-    str | None, typer.Option("--url", metavar="URL", help="A served agent, in place of COMMAND.")
-]
 Allow: TypeAlias = Annotated[
     list[str] | None,
     typer.Option(
@@ -96,7 +93,8 @@ def run(
     if not prompt.strip():
         ctx.fail("The prompt is empty.")
     content = [prompt, *attached]
-    execute(Run(target, content, output, _kinds(allow), resume, login, cwd, timeout, v2).perform())
+    allowed = comma_separated(allow)
+    execute(Run(target, content, output, allowed, resume, login, cwd, timeout, v2).perform())
 
 
 def chat(
@@ -124,19 +122,14 @@ def chat(
 
     from antiphon.console.chat.conversation import Chat
 
-    execute(Chat(target, _kinds(allow), cwd, v2).perform(resume, login, pick=pick or bool(url)))
+    conversation = Chat(target, comma_separated(allow), cwd, v2)
+    execute(conversation.perform(resume, login, pick=pick or bool(url)))
 
 
 def _target(
     ctx: typer.Context, command: list[str] | None, url: str | None, cwd: Path | None
 ) -> list[str] | str:
-    target = url or command
-    if not target or (url and command):
-        ctx.fail("Name one agent: with --agent, with --url, or by its command after --.")
+    need_one_agent(ctx, command, url=url)
     if cwd and not url and not cwd.is_dir():
         ctx.fail(f"--cwd: {cwd} is not a folder.")
-    return target
-
-
-def _kinds(allow: list[str] | None) -> list[str]:
-    return [kind.strip() for listed in allow or () for kind in listed.split(",")]
+    return url or command or []

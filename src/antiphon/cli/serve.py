@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from antiphon.cli.exits import execute
-from antiphon.cli.options import V2, AgentCommand
+from antiphon.cli.options import V2, AgentCommand, need_one_agent
 
 if TYPE_CHECKING:
     import asyncio
@@ -66,8 +66,7 @@ def serve(
     The first line of output is the page's URL. It holds the token, or, if you chose one, a pass
     to the page that lasts until the server stops. Keep it secret.
     """
-    if bool(command) == bool(app):
-        ctx.fail("Name one agent: its command after --, or --app.")
+    need_one_agent(ctx, command, app=app)
     if tls_key and not tls_cert:
         ctx.fail("--tls-key needs --tls-cert.")
     # Out of the environment, where the agent and its tools would find them.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from base64 import b64encode
 from typing import Annotated, Any, Final, Literal
 
 import msgspec
@@ -12,6 +11,7 @@ from msgspec import Meta, Struct
 from antiphon.agent.tool import Tool
 from antiphon.agent.turn import Turn
 from antiphon.protocol import v2
+from antiphon.protocol.binary import to_base64
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import INTERNAL_ERROR, InvalidValue, RequestError
 from antiphon.protocol.reader import read
@@ -96,7 +96,7 @@ class Call(Step):
         await turn.send(v2.TerminalUpdate(terminal_id, command=command))
         await tool.show(v2.TerminalReference(terminal_id))
         for text in _chunks(self.output):
-            await turn.send(v2.TerminalOutputChunk(terminal_id, b64encode(text.encode()).decode()))
+            await turn.send(v2.TerminalOutputChunk(terminal_id, to_base64(text.encode())))
         status = v2.TerminalExitStatus(exit_code=int(self.fails))
         await turn.send(v2.TerminalUpdate(terminal_id, exit_status=status))
 

@@ -78,7 +78,6 @@ async def test_other_sites_can_neither_frame_the_page_nor_reach_its_socket(agent
             await socket_of(server.url, origin="http://127.0.0.1:1")
 
 
-@pytest.mark.breaks("PROMPT-6")  # on the wire, the watcher seems refused because work goes on
 async def test_a_watcher_sees_no_controls_and_gains_nothing_by_sending_their_actions(agent, site):
     @agent.on_prompt
     async def work(turn):

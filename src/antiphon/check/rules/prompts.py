@@ -51,7 +51,8 @@ class Prompts(Subject):
         is_retry = key in history.keys
         if key:
             history.keys.setdefault(key, None)
-        if request.session.working and not is_retry:
+        # A client that has had no prompt accepted may be one that is only allowed to watch.
+        if request.session.working and history.answered and not is_retry:
             request.then(self._answered_while_busy)
         request.then(lambda answer: self._inserted(answer, history, key))
 
