@@ -2,8 +2,8 @@
 
 It adds each message that it gets to FOLDER/heard, and a prompt's first word picks what it does.
 Traits: `forgetful` keeps no sessions and counts ids from 1, `locked` needs a login, `curious`
-asks before it makes a session, `stuck` hangs on resume, and `stubborn` has a child and outlives its
-input.
+asks before it makes a session, `stuck` hangs on resume, `stubborn` has a child and outlives its
+input, and `counting` reports tokens.
 """
 
 import json
@@ -134,7 +134,9 @@ def prompt(request):
         future = {"future": "kept"} if text.startswith("raw") else {}
         update(session_id, "state_update", state="idle", stopReason="end_turn", **future)
     else:
-        send(id=request["id"], result={"stopReason": "end_turn"})
+        usage = {"usage": {"totalTokens": 3, "inputTokens": 1, "outputTokens": 2}}
+        counted = usage if "counting" in TRAITS else {}
+        send(id=request["id"], result={"stopReason": "end_turn", **counted})
 
 
 def work(session_id, order, rest=""):

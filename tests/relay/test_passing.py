@@ -1,5 +1,6 @@
 """What the bridge passes on, and what it keeps from the agent."""
 
+import json
 import os
 
 import pytest
@@ -135,3 +136,49 @@ async def test_an_agent_that_cannot_start_is_named_in_the_answer():
 def test_a_command_is_required():
     done = command.antiphon("bridge")
     assert (done.returncode, "after --" in done.stderr) == (2, True)
+
+
+@pytest.mark.rule("EXT-4")
+async def test_the_meta_of_what_the_bridge_answers_itself_reaches_the_agent(behind, tmp_path):
+    async with wire_to_process(*behind.bridge()[1:]) as wire:
+        await wire.call("initialize", protocolVersion=2, info=INFO)
+        scope = {"sessionId": (await wire.call("session/new", cwd=str(tmp_path)))["sessionId"]}
+        await wire.call("session/list", _meta={"at": "list"})
+        await wire.call("session/resume", cwd=str(tmp_path), _meta={"at": "resume"}, **scope)
+        wire.notify("session/cancel", _meta={"at": "cancel"}, **scope)
+        await wire.call("session/close", _meta={"at": "close"}, **scope)
+    methods = (f"session/{name}" for name in ("list", "load", "resume", "cancel", "close"))
+    # This v1 agent has no close, and nothing to cancel.
+    expected = ["list", "resume", "cancel", "close"][: 4 if behind.version == 2 else 2]
+    assert [params["_meta"]["at"] for params in behind.heard(*methods)] == expected
+
+
+@pytest.mark.parametrize("behind", [1], indirect=True)
+async def test_ids_that_a_new_process_uses_again_leave_the_log_alone(behind, tmp_path):
+    def raw(**update):
+        params = {"sessionId": "SESSION", "update": update}
+        message = {"jsonrpc": "2.0", "method": "session/update", "params": params}
+        return f"raw {json.dumps(message).encode().hex()}"
+
+    session = None
+    for name in "first", "second":
+        async with antiphon.connect(behind.bridge(), v2=True) as agent:
+            opening = session and agent.resume_session(session.id, tmp_path)
+            session = await (opening or agent.new_session(tmp_path))
+            content = {"type": "text", "text": name}
+            await session.prompt(raw(sessionUpdate="tool_call", toolCallId="1", title=name))
+            await session.prompt(
+                raw(sessionUpdate="agent_message_chunk", messageId="1", content=content)
+            )
+    assert [call.title for call in session.state.tool_calls.values()] == ["first", "second"]
+    assert [said.text for said in session.state.agent_messages.values()] == ["first", "second"]
+
+
+@pytest.mark.parametrize("behind", [1], indirect=True)
+async def test_a_turns_usage_passes_between_two_v1_ends(behind, tmp_path):
+    async with wire_to_process(*behind.bridge("counting")[1:]) as wire:
+        await wire.call("initialize", protocolVersion=1)
+        created = await wire.call("session/new", cwd=str(tmp_path), mcpServers=[])
+        prompt = [{"type": "text", "text": "hi"}]
+        result = await wire.call("session/prompt", sessionId=created["sessionId"], prompt=prompt)
+    assert result["usage"] == {"totalTokens": 3, "inputTokens": 1, "outputTokens": 2}

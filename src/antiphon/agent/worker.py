@@ -105,7 +105,7 @@ class SessionWorker:
         self.is_open = True
         self._advance()
 
-    async def stop(self) -> None:
+    async def stop(self, request: v2.CloseSessionRequest | None = None) -> None:
         self._stopping += 1
         try:
             self._held.reject_all()
@@ -144,9 +144,9 @@ class SessionWorker:
     def start_turn(self, handler: Handler) -> None:
         self.prompt(Call(_UNPROMPTED, handler, _log_unless_cancelled))
 
-    def cancel(self, session_id: str) -> None:
-        if session_id != self.hosted.id:
-            self._stop_item(session_id)
+    def cancel(self, notification: v2.CancelSessionNotification) -> None:
+        if notification.session_id != self.hosted.id:
+            self._stop_item(notification.session_id)
             return
         self._held.reject_all()  # CANCEL-3
         if self._work:

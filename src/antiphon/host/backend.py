@@ -37,7 +37,7 @@ class Worker(Protocol):
     def prompt(self, call: Call) -> None:
         """Insert a valid prompt whose key is new, now or later, and then finish the call."""
 
-    def cancel(self, session_id: str) -> None:
+    def cancel(self, notification: v2.CancelSessionNotification) -> None:
         """Stop the foreground work of the session, or of one of its subagents."""
 
     def request(self, call: Call) -> None:
@@ -46,7 +46,7 @@ class Worker(Protocol):
     async def reopen(self, caller: Caller, setup: Setup) -> None:
         """Take the MCP servers and roots of a client that resumes the open session (RES-12)."""
 
-    async def stop(self) -> None:
+    async def stop(self, request: v2.CloseSessionRequest | None = None) -> None:
         """End all work, background too, and report that it ended (CLOSE-1)."""
 
     async def close(self) -> None:
@@ -56,8 +56,8 @@ class Worker(Protocol):
 class Archive(Protocol):
     """Sessions that a backend keeps by itself, of which the store may know only some."""
 
-    async def unseen(self, caller: Caller, cwd: str | None, *, fresh: bool) -> list[v2.SessionInfo]:
-        """Return those that the store lacks. Unless `fresh`, the last answer will do."""
+    async def unseen(self, caller: Caller, request: v2.ListSessionsRequest) -> list[v2.SessionInfo]:
+        """Return those that the store lacks. For a later page, the last answer will do."""
 
     async def may_hold(self, caller: Caller, session_id: str) -> bool:
         """Whether the store lacks this session, and the caller may ask the backend for it."""

@@ -46,11 +46,11 @@ class Connection:
         if method != "session/cancel":
             self._backend.notify(self.caller, method, params)
         elif session := self.caller.sessions.get(params.session_id):
-            session.worker.cancel(session.id)
+            session.worker.cancel(params)
         elif session := self._parent_of(params.session_id):
             children = (s.subagents.get(params.session_id) for s in session.tree.states.values())
             if any(child and has(child.capabilities, "cancel") for child in children):  # SUB-6
-                session.worker.cancel(params.session_id)
+                session.worker.cancel(params)
 
     def update(self, notification: Any, frame: bytes | None) -> None:
         """Clients send no updates."""
@@ -173,7 +173,7 @@ class Connection:
                 if self.caller.guard.watch_only:
                     self._registry.leave(session, self.caller)
                 else:
-                    await self._registry.close(session, self.caller)
+                    await self._registry.close(session, self.caller, call.params)
             return v2.Empty()  # CLOSE-3
 
         self._change(call, close)

@@ -28,7 +28,7 @@ async def list_page(
     )
     found = {(record.updated_at, record.id): session_info(record) for record in records}
     if archive:
-        unseen = await archive.unseen(caller, cwd, fresh=before is None)
+        unseen = await archive.unseen(caller, request)
         found |= {(_last_used(info), info.session_id): info for info in unseen}
     positions = sorted((at for at in found if before is None or at < before), reverse=True)
     page = v2.ListSessionsResponse([found[position] for position in positions[:PAGE_SIZE]])

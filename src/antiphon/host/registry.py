@@ -130,17 +130,19 @@ class Registry:
         finally:
             await self.store.release(claim)
 
-    async def close(self, session: HostedSession, caller: Caller) -> None:
+    async def close(
+        self, session: HostedSession, caller: Caller, request: v2.CloseSessionRequest
+    ) -> None:
         """Stop the session's work for everybody, and free it unless others are attached."""
         try:
-            await self._stop_work(session)
+            await self._stop_work(session, request)
         finally:
             self.leave(session, caller)
         if not session.audience.callers:
             await self._unload(session)
 
-    async def _stop_work(self, session: HostedSession) -> None:
-        await session.worker.stop()
+    async def _stop_work(self, session: HostedSession, request: v2.CloseSessionRequest) -> None:
+        await session.worker.stop(request)
 
     async def delete(self, session_id: str) -> None:
         if session := self.open.get(session_id):

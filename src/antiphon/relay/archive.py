@@ -7,7 +7,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, Final
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from antiphon.host.backend import Caller
 from antiphon.protocol import v2
@@ -29,12 +29,13 @@ class AgentArchive:
         self._running = running
         self._last: tuple[str | None, list[v2.SessionInfo]] | None = None
 
-    async def unseen(self, caller: Caller, cwd: str | None, *, fresh: bool) -> list[v2.SessionInfo]:
+    async def unseen(self, caller: Caller, request: v2.ListSessionsRequest) -> list[v2.SessionInfo]:
         if not _owns_archive(caller):
             return []
-        if fresh or not self._last or self._last[0] != cwd:
+        cwd = request.cwd or None
+        if not (request.cursor and self._last and self._last[0] == cwd):
             try:
-                self._last = cwd, await self._list(await self._running(caller), cwd)
+                self._last = cwd, await self._list(await self._running(caller), request)
             except (RequestError, ConnectionClosed) as error:
                 if getattr(error, "code", None) == AUTH_REQUIRED:
                     raise
@@ -48,7 +49,7 @@ class AgentArchive:
         if caller.guard.root is None:
             return True
         # Only the agent's list tells whether the session's folder is one that the caller may see.
-        listed = await self.unseen(caller, None, fresh=True)
+        listed = await self.unseen(caller, v2.ListSessionsRequest())
         return any(s.session_id == session_id and caller.guard.shows(s) for s in listed)
 
     async def change(self, caller: Caller, call: Call, record: SessionRecord | None) -> Any:
@@ -57,15 +58,15 @@ class AgentArchive:
             run.names.restore(record)
         return await _answer(run, call.method, call.params)
 
-    async def _list(self, run: Run, cwd: str | None) -> list[v2.SessionInfo]:
-        request = v2.ListSessionsRequest(cwd or UNSET)
+    async def _list(self, run: Run, asked: v2.ListSessionsRequest) -> list[v2.SessionInfo]:
+        request = v2.ListSessionsRequest(asked.cwd or UNSET, meta=asked.meta)
         found: dict[str, v2.SessionInfo] = {}
         for _ in range(_MAX_PAGES):
             page = await _answer(run, v2.SESSION_LIST.name, request)
             found |= {info.session_id: info for info in page.sessions}
             if not isinstance(page.next_cursor, str) or page.next_cursor == request.cursor:
                 break
-            request = v2.ListSessionsRequest(request.cwd, page.next_cursor)
+            request = structs.replace(request, cursor=page.next_cursor)
         before = None
         while found and (
             records := await self._store.page(user=None, cwd=None, before=before, limit=1000)

@@ -244,11 +244,11 @@ class RelayWorker:
                 self._prompts.forward(self._held.take(), self._run)
             self._held.reject_all(ConnectionClosed("The agent ended as it restored the session"))
 
-    def cancel(self, session_id: str) -> None:
-        if session_id == self.hosted.id:
+    def cancel(self, notification: v2.CancelSessionNotification) -> None:
+        if notification.session_id == self.hosted.id:
             self._held.reject_all()  # CANCEL-3
         if self._run:
-            self._run.tell(v2.SESSION_CANCEL.name, v2.CancelSessionNotification(session_id))
+            self._run.tell(v2.SESSION_CANCEL.name, notification)
 
     def request(self, call: Call) -> None:
         async def restore_first() -> Any:
@@ -274,12 +274,12 @@ class RelayWorker:
         else:
             call.finish(ConnectionClosed("The agent has ended"))
 
-    async def stop(self) -> None:
+    async def stop(self, request: v2.CloseSessionRequest | None = None) -> None:
         self._held.reject_all()
         await self._restorers.close()
         async with self._changing:
             if run := self._run:
-                request = v2.CloseSessionRequest(self.hosted.id)
+                request = request or v2.CloseSessionRequest(self.hosted.id)
                 with suppress(RequestError, ConnectionClosed, TimeoutError):
                     async with asyncio.timeout(_CLOSE_TIMEOUT):
                         await outcome_of(run.send, v2.SESSION_CLOSE.name, request)

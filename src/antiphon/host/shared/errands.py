@@ -114,7 +114,7 @@ class Errands:
             return
         self.finish(errand)
         if errand.method == v2.SESSION_CANCEL.name:
-            term.worker.cancel(errand.params.session_id)
+            term.worker.cancel(errand.params)
 
     def acknowledge(self, keys: Mapping[str, str]) -> None:
         """Answer the prompts that are in the log."""

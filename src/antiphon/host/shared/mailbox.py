@@ -60,10 +60,10 @@ class Mailbox:
         elif time.time() > letter.expires:
             logger.warning("Dropped a %s that is too old. Do the clocks agree?", letter.method)
         elif letter.method == v2.SESSION_CANCEL.name:
-            session_id = letter.params(v2.AGENT_METHODS).session_id
-            if session_id == self._term.id:
+            notification = letter.params(v2.AGENT_METHODS)
+            if notification.session_id == self._term.id:
                 self._for_next_owner.reject_all()  # CANCEL-3
-            self._term.worker.cancel(session_id)
+            self._term.worker.cancel(notification)
         elif letter.id not in self._calls:
             self._take_request(letter, withdrawn)
 

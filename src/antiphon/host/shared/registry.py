@@ -39,11 +39,11 @@ class SharedRegistry(Registry):
         async with self._visit(session_id) as seat:
             for caller in seat.audience.callers:  # DEL-1
                 caller.sessions.pop(session_id, None)
-            await self._stop_work(seat)
+            await self._stop_work(seat, v2.CloseSessionRequest(session_id))
             await _ask(seat, v2.SESSION_DELETE, v2.DeleteSessionRequest(session_id))
 
-    async def _stop_work(self, session: HostedSession) -> None:
-        await _ask(session, v2.SESSION_CLOSE, v2.CloseSessionRequest(session.id))
+    async def _stop_work(self, session: HostedSession, request: v2.CloseSessionRequest) -> None:
+        await _ask(session, v2.SESSION_CLOSE, request)
 
     async def _open_stored(
         self, record: SessionRecord, caller: Caller, setup: Setup

@@ -113,18 +113,17 @@ class Seat(Replica):
         else:
             self._errands.request(call)
 
-    def cancel(self, session_id: str) -> None:
-        if session_id == self.id:
+    def cancel(self, notification: v2.CancelSessionNotification) -> None:
+        if notification.session_id == self.id:
             self._errands.cancel_prompts()
-        notification = v2.CancelSessionNotification(session_id)
-        self._errands.tell(v2.SESSION_CANCEL.name, session_id, notification)
+        self._errands.tell(v2.SESSION_CANCEL.name, notification.session_id, notification)
 
     async def reopen(self, caller: Caller, setup: Setup) -> None:
         if (term := self._term) and not term.ending and hasattr(term, "worker"):
             term.setup = setup
             await term.worker.reopen(caller, setup)
 
-    async def stop(self) -> None:
+    async def stop(self, request: v2.CloseSessionRequest | None = None) -> None:
         """Leave the session to the other servers. Only work that runs here is ended."""
         self._closing = True
         self._woken.set()

@@ -103,14 +103,14 @@ class Term(HostedSession):
                 renamed = rename(self, self._backend, self._caller, call.params)
                 self._tasks.answer(call, renamed, stoppable=False)
             elif call.method == v2.SESSION_CLOSE.name:
-                self._tasks.answer(call, self._stop_work(), stoppable=False)
+                self._tasks.answer(call, self._stop_work(call.params), stoppable=False)
             else:
                 self.worker.request(call)
         except RequestError as error:
             call.finish(error)
 
-    async def _stop_work(self) -> v2.Empty:
-        await self.worker.stop()
+    async def _stop_work(self, request: v2.CloseSessionRequest) -> v2.Empty:
+        await self.worker.stop(request)
         return v2.Empty()
 
     def is_for_next_owner(self, outcome: Any) -> bool:

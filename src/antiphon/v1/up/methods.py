@@ -22,7 +22,6 @@ class OpenNotification(Model):
 class OpenPermissionRequest(v1.PermissionRequest):
     """An option of an unknown kind is left out, and the user still gets the others."""
 
-    _lenient = ("options", "meta")
     _skips = ("options",)
 
 
