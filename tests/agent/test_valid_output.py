@@ -66,7 +66,9 @@ async def test_a_slip_is_named(agent, field, mistake):
 
 async def test_an_error_whose_data_is_no_json_is_still_answered(agent):
     def fail(*_):
-        raise antiphon.RequestError(1, "Failed", {(1, 2): 3})
+        cycle = []
+        cycle.append(cycle)
+        raise antiphon.RequestError(1, "Failed", cycle)
 
     agent.on("_fail")(fail)
     agent.on_prompt(lambda turn: fail())

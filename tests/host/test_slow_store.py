@@ -65,13 +65,20 @@ def agent(store):
 
 
 @pytest.mark.rule("CFG-3")
-async def test_options_set_together_all_hold(agent):
+async def test_options_set_together_all_hold(agent, store):
     agent.on_prompt(lambda turn: forever())
     for name in "abcd":
         agent.toggle(name, name)
     async with antiphon.connect(agent) as client:
         session = await client.new_session()
-        await asyncio.gather(*(session.set_config(name, True) for name in "abcd"))
+        store.hold(having(v2.ConfigOptionUpdate))
+        setting = [asyncio.create_task(session.set_config("a", True))]
+        await store.reached.wait()
+        setting += [asyncio.create_task(session.set_config(name, True)) for name in "bcd"]
+        for _ in range(2):  # the second follows those requests
+            await client.request(v2.SESSION_LIST, v2.ListSessionsRequest())
+        store.go()
+        await asyncio.gather(*setting)
         assert session.state.config == dict.fromkeys("abcd", True)
 
 
@@ -105,7 +112,7 @@ async def test_a_prompt_that_is_not_stored_leaves_the_session_idle(agent, store)
         store.go(antiphon.StoreError("down"))
         with pytest.raises(antiphon.RequestError, match="down"):
             await refused
-        await session.set_title("A round trip")
+        await client.request(v2.SESSION_LIST, v2.ListSessionsRequest())
         assert (session.state.busy, len(session.state.status.background)) == (False, 1)
 
 
