@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Tests and benchmarks start many processes, which would each compile the package afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs installs generate bench node crash failover cuts interop recordings real-agents coding-agent
+.PHONY: demo test lint docs installs generate bench node crash failover cuts soak fuzz interop recordings real-agents coding-agent
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -37,6 +37,7 @@ lint: .venv/installed node_modules/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 	$(BIN)/python -m codegen --check
 
@@ -61,6 +62,15 @@ crash: .venv/installed
 # Cuts clients' connections at points drawn from 200 seeds. `make test` runs eight.
 cuts: .venv/installed
 	CUT_SEEDS=200 $(BIN)/pytest -q -n auto tests/client/test_reconnecting.py -k seeded
+
+# Clients come, stall and die at two servers, for 20 minutes: make soak [DURATION=seconds]
+soak: .venv/installed
+	SOAK_SECONDS=$(or $(DURATION),1200) $(BIN)/pytest -q -n 2 -rA tests/soak/test_soak.py
+
+# Each test of tests/fuzz under atheris, for a minute: make fuzz [DURATION=seconds] [ONLY=word]
+fuzz: .venv/installed node
+	$(PIP) --group fuzz
+	nice $(BIN)/python -m tests.fuzz $(or $(DURATION),60) $(ONLY)
 
 # Every conversation with the official SDKs over stdio, WebSocket and HTTP.
 interop: .venv/installed node

@@ -1,4 +1,4 @@
-"""Runs each fuzz test under atheris, which steers by coverage: `make fuzz [SECONDS=…] [ONLY=…]`.
+"""Runs each fuzz test under atheris, which steers by coverage: `make fuzz [DURATION=…] [ONLY=…]`.
 
 A failure is shown as Hypothesis shows it, and its input is left in the current folder as `crash-…`.
 """
@@ -38,6 +38,7 @@ def fuzz(name, seconds, corpus):
         Path(corpus, str(number)).write_bytes(random.randbytes(_INPUT_BYTES))
     test.hypothesis.fuzz_one_input(random.randbytes(_INPUT_BYTES))  # fills the pools, untimed
     options = [f"-max_total_time={seconds}", "-timeout=60", "-verbosity=0", "-print_final_stats=1"]
+    options.append("-report_slow_units=60")
     atheris.Setup([name, corpus, *options], test.hypothesis.fuzz_one_input)
     atheris.Fuzz()
 

@@ -6,8 +6,10 @@ import json
 import re
 from contextlib import asynccontextmanager
 from functools import cache
+from unittest import mock
 
 from hypothesis import strategies as st
+from jsonschema_rs import Draft202012Validator
 from rich.console import Console
 
 from antiphon.host.journal import Journal
@@ -41,8 +43,8 @@ GREETINGS = {
 }
 
 
-# Passed on as a peer sent them: wrong formats (READ-4), and unknown methods with their answers.
-_EXCUSED = re.compile('is not a "|has no method|(Agent|Client)Response at')
+# The relay passes on methods that it does not know, and their answers.
+_EXCUSED = re.compile("has no method|(Agent|Client)Response at")
 
 
 def message(**members):
@@ -162,9 +164,17 @@ async def client_of(host, version):
     assert_valid(conversation)
 
 
+@cache
+def _blind_to_formats(version, name):
+    """What a peer sent in a wrong format is passed on (READ-4)."""
+    whole = {"$defs": schema.definitions(version), "$ref": f"#/$defs/{name}"}
+    return Draft202012Validator(whole, validate_formats=False)
+
+
 def assert_valid(conversation):
     if schema.AVAILABLE:
-        problems = conversation.schema_problems({conversation.ours})
+        with mock.patch.object(schema, "_validator", _blind_to_formats):
+            problems = conversation.schema_problems({conversation.ours})
         problems = [each for each in problems if not _EXCUSED.search(each)]
         assert not problems, problems
 
@@ -181,7 +191,7 @@ async def assert_stored(host):
 
 
 def draw_everywhere(tree, updates=()):
-    """Draw a session live, replayed and exported. None of its text may act on a terminal or page."""
+    """Draw a session live, replayed and exported. No text may act on a terminal or page."""
     for terminal in True, False:
         file = io.StringIO()
         console = Console(file=file, force_terminal=terminal, color_system=None, width=40)

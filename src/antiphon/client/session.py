@@ -143,7 +143,7 @@ class Session:
         return f"<Session {self.id!r}>"
 
     def _inherited(self, name: str) -> Any:
-        """A subagent works where its nearest ancestor does, unless it was told otherwise (SUB-7)."""
+        """A subagent works where its parent does, unless it was told otherwise (SUB-7)."""
         session = self
         while parent := session.parent:
             if (own := getattr(parent.state.subagents[session.id], name)) not in (None, ""):

@@ -47,9 +47,10 @@ async def serve_stdio(host: Host) -> None:
     async with host:
         serving = asyncio.ensure_future(host.serve(PipeTransport(*descriptors), alone=True))
         # Tools run in process groups of their own, so dying unawares would orphan them.
-        with suppress(NotImplementedError, AttributeError, RuntimeError):  # Windows, or a thread
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        if sys.platform != "win32":
+            with suppress(RuntimeError):  # on a thread
+                for number in (signal.SIGTERM, signal.SIGHUP):
+                    asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
         try:
             await asyncio.wait([serving])
         finally:

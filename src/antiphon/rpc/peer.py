@@ -33,7 +33,7 @@ logger = logging.getLogger("antiphon.rpc")
 Methods: TypeAlias = Mapping[str, Method[Any, Any]]
 
 _CANCEL: Final = v2.CANCEL_REQUEST.name
-_UNREADABLE: Final = (ValueError, RecursionError)
+_UNREADABLE: Final = (ValueError, RecursionError, MemoryError)
 
 
 class Peer:
@@ -166,6 +166,8 @@ class Peer:
             self._dispatch(message)
         except RecursionError:
             self._refuse(frames.read_head(frame), self.limits.too_deep)
+        except MemoryError:  # small values take twenty times their size in JSON
+            self._refuse(frames.read_head(frame), InvalidValue("it does not fit in memory"))
         except InvalidValue as error:
             self._refuse(frames.read_head(frame), error)
         except msgspec.ValidationError:

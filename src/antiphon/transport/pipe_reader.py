@@ -68,6 +68,8 @@ class PipeReader:
                 self._may_read.set()  # the thread closes the descriptor, since it may be using it
 
     def _read_ready(self) -> None:
+        if sys.platform == "win32":
+            raise AssertionError("No pipe is polled there")
         if not hasattr(_scratch, "view"):
             _scratch.view = memoryview(bytearray(PIPE_SIZE))
         try:

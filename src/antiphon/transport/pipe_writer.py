@@ -44,8 +44,8 @@ class PipeWriter:
         self._wake = threading.Event()
         self._progress = asyncio.Event()
         self._finished = asyncio.Event()
+        self._set_blocking(False)
         if self._polled:
-            os.set_blocking(fd, False)
             widen(fd)
         threading.Thread(target=self._watch, name="antiphon-write", daemon=True).start()
 
@@ -131,8 +131,7 @@ class PipeWriter:
             if woken or stale or self._unwritten:  # a call just after the timeout was cleared too
                 self._write_blocking()
         self._write_blocking()
-        if self._polled:
-            os.set_blocking(self._fd, True)  # the flag is shared with whoever else has the pipe
+        self._set_blocking(True)  # the flag is shared with whoever else has the pipe
         os.close(self._fd)
         post(self._loop, self._finished.set)
 
@@ -140,12 +139,14 @@ class PipeWriter:
         while self._lines or self._unwritten:
             with self._lock:
                 # Blocking lets one call write megabytes without ever needing the GIL.
-                if self._polled:
-                    os.set_blocking(self._fd, True)
+                self._set_blocking(True)
                 self._write()
-                if self._polled:
-                    os.set_blocking(self._fd, False)
+                self._set_blocking(False)
             post(self._loop, self._progress.set)
+
+    def _set_blocking(self, blocking: bool) -> None:
+        if sys.platform != "win32" and self._polled:
+            os.set_blocking(self._fd, blocking)
 
 
 def widen(fd: int) -> None:

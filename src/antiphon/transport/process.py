@@ -62,7 +62,8 @@ def batch_command_line(words: Sequence[str]) -> str:
         word = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
         return '"' + word.replace("%", "%%cd:~,%") + '"'  # an empty expansion breaks up %NAME%
 
-    return f'cmd.exe /e:on /v:off /d /c "{" ".join(map(quoted, words))}"'
+    shell = os.environ.get("COMSPEC", "cmd.exe")  # a bare name is sought in the current folder too
+    return f'{subprocess.list2cmdline([shell])} /e:on /v:off /d /c "{" ".join(map(quoted, words))}"'
 
 
 class Process:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 
 def main(address: str) -> None:
-    if address.isdigit():
+    if sys.platform == "win32" or address.isdigit():
         client = socket.create_connection(("127.0.0.1", int(address)))
     else:
         client = socket.socket(socket.AF_UNIX)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("antiphon.client")
 
 NAME: Final = "client"
-UNIX_SOCKETS = sys.platform != "win32"  # asyncio has none on Windows
+UNIX_SOCKETS = True  # where asyncio has them, which is not on Windows
 
 _PROXY: Final = os.path.join(os.path.dirname(__file__), "proxy.py")
 _PASS_TIMEOUT: Final = 10.0
@@ -63,7 +63,7 @@ class FunctionServer:
             caller.cancel()
 
     async def _listen(self) -> str:
-        if UNIX_SOCKETS:
+        if sys.platform != "win32" and UNIX_SOCKETS:
             too_long = len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TEMP
             folder = tempfile.mkdtemp(prefix="antiphon-", dir="/tmp" if too_long else None)
             self._resources.callback(shutil.rmtree, folder, ignore_errors=True)

@@ -117,7 +117,13 @@ class _Http(NetworkTransport):
 
     async def _post(self, frame: bytes, route: Route, session: str | None) -> None:
         headers = self._headers(session, **{"Content-Type": "application/json"})
-        response = await self._client.post(self._address.url, content=frame, headers=headers)
+        posting = self._client.stream("POST", self._address.url, content=frame, headers=headers)
+        async with posting as response:
+            body = bytearray()
+            async for data in response.aiter_bytes():
+                body += data
+                if len(body) > self.max_frame:  # the peer refuses it by its start
+                    break
         self._address.keep_cookies(response.headers.get_list("Set-Cookie"))
         if response.status_code in _BAD_MESSAGE and route.is_request and self._id:
             why = _BAD_MESSAGE[response.status_code]
@@ -130,8 +136,8 @@ class _Http(NetworkTransport):
                 raise ConnectionClosed(f"{self._address.name} is no ACP endpoint")
             self._one_stream = BATCHING in response.headers
             self._listen(None)
-        if response.status_code == 200 and response.content:
-            self._take([one_line(response.content)], None)
+        if response.status_code == 200 and body:
+            self._take([one_line(bytes(body))], None)
 
     def _fail(self, route: Route, problem: str) -> None:
         assert isinstance(route.id, int | str)
