@@ -7,6 +7,8 @@ import pytest
 import antiphon
 from antiphon.host.listing import PAGE_SIZE
 from antiphon.protocol import v2
+from antiphon.protocol.binary import to_base64
+from antiphon.store import MemoryStore
 from tests.support.agents import first, forever, wire_session
 from tests.support.wire import update_in, wire_to
 
@@ -240,3 +242,34 @@ async def test_a_question_goes_to_all_and_the_first_answer_wins(agent, tmp_path)
             await client.resume_session(leaver.session_id)
             assert (await other.expect("$/cancel_request"))["params"]["requestId"] == request["id"]
             assert (await other.update("agent_message_chunk"))["content"]["text"] == "went on"
+
+
+async def test_a_terminal_that_grows_is_not_stored_again_and_again(tmp_path):
+    class Counting(MemoryStore):
+        written = 0
+
+        async def compact(self, claim, parts, *, wipe):
+            self.written += sum(len(part.to_bytes()) for part in parts.values())
+            await super().compact(claim, parts, wipe=wipe)
+
+    store = Counting()
+    agent = antiphon.Agent("growing", store=store)
+
+    @agent.on_prompt
+    async def handler(turn):
+        data = to_base64(turn.text.encode() * 500_001)
+        grow = v2.TerminalOutputChunk("t", data)
+        replace = v2.TerminalUpdate("t", output=v2.TerminalOutput(data))
+        await turn.session.send(replace if turn.text == "r" else grow)
+        await turn.plan([turn.text])  # replaced text, so each turn ends with a compaction
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session(tmp_path)
+        for texts in ("abcdefghij", "klmnopqst", "r", "u"):
+            for text in texts:
+                await session.prompt(text)
+            await session.close()
+            before, session = session, await client.resume_session(session.id)
+            assert session.state.terminals["t"].output == before.state.terminals["t"].output
+    assert session.state.terminals["t"].output == b"r" * 500_001 + b"u" * 500_001
+    assert store.written < 3 * 21 * 500_000

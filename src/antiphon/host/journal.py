@@ -10,11 +10,11 @@ from operator import attrgetter
 
 from msgspec import UNSET, UnsetType, structs
 
+from antiphon.host.parts import outputs_of, parts_of
 from antiphon.protocol import v2
 from antiphon.protocol.errors import StoreError
 from antiphon.protocol.limits import MIB
 from antiphon.rpc.tasks import Tasks
-from antiphon.session.catch_up import catch_up_details, catch_up_item
 from antiphon.session.items import Item
 from antiphon.session.state import SessionState
 from antiphon.session.tree import SessionTree
@@ -58,6 +58,7 @@ class Journal:
         parts = log.parts or {}
         for name in sorted(parts):
             self._fold_entry(parts[name])
+        self._stored_outputs = outputs_of(self._changed)
         self._changed, self._last_changed, self._unsaved = {}, None, Entry()
         for entry in log.entries:
             self._fold_entry(entry)
@@ -166,7 +167,7 @@ class Journal:
         # Built before any wait, so that the parts cover exactly the log up to the pending updates.
         parts, wipe = dict(self._parts()), self._has_erased()
         record = self._current_record(())
-        changed, unsaved = self._changed, self._unsaved
+        changed, unsaved, outputs = self._changed, self._unsaved, outputs_of(self._changed)
         self.record, self._changed, self._last_changed, self._unsaved = record, {}, None, Entry()
         self._log_bytes = 0
         for state in self.tree.states.values():
@@ -175,6 +176,7 @@ class Journal:
             await self._append(Entry())
             await self._store.compact(self.claim, parts, wipe=wipe)
             self._compacted_at = self._position
+            self._stored_outputs |= outputs
         except Exception as error:  # of any class, or the next compaction would drop these changes
             logger.error("Could not compact session %s: %s", self.record.id, error)
             self._unsaved = unsaved
@@ -183,17 +185,7 @@ class Journal:
                 self.tree.states[session_id].erased |= wipe
 
     def _parts(self) -> Iterable[tuple[str, Entry]]:
-        blank = SessionState()
-        for session_id, items in self._changed.items():
-            state = self.tree.states[session_id]
-            details = [*catch_up_details(blank, state), state.status]
-            yield f"details/{session_id}", _entry(session_id, details)
-            for index, item in items.items():
-                # Padded, because parts are folded in the order of their names.
-                yield (
-                    f"item/{session_id}/{index:010}",
-                    _entry(session_id, catch_up_item(None, item)),
-                )
+        yield from parts_of(self.tree, self._changed, self._stored_outputs)
         if self._unsaved.keys:
             # Named by their count, since positions start again in a copy of the session.
             yield f"keys/{len(self.keys)}", Entry(keys=self._unsaved.keys)
@@ -233,10 +225,6 @@ class Journal:
     async def _compact_alone(self) -> None:
         async with self._lock:
             await self._compact()
-
-
-def _entry(session_id: str, updates: Iterable[v2.SessionUpdate]) -> Entry:
-    return Entry([v2.SessionNotification(session_id, update) for update in updates])
 
 
 def _opening_words(state: SessionState) -> str | None:
