@@ -34,6 +34,14 @@ FROM_AGENT = {
     "its own subagent": family("2", "2", "3"),
     "subagents in a ring": family("2", "3", "2", "4") + family("1", "5", "1"),
     "a question with no scope": [question(mode="url", url="https://a.example", elicitationId="e")],
+    "a subagent with an empty id": family("1", ""),
+    "an unknown mode with a list for a session": [question(mode="_x", sessionId=[])],
+    "an unknown command with a number for a name": [
+        update(
+            "available_commands_update",
+            availableCommands=[{"type": "_x", "name": 1, "description": "a"}],
+        )
+    ],
     "bounds beyond 64 bits": [
         form(type="integer", minimum=-(10**30), maximum=2**63),
         form(type="number", maximum=10**400),

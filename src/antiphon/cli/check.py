@@ -89,7 +89,7 @@ def tap(
     except OSError as error:
         fail(f"{error.strerror}: {error.filename}")
     if status < 0:  # die of the same signal, so that the client sees what it would have seen
-        if -status != signal.SIGKILL:
+        if sys.platform != "win32" and -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         os.kill(os.getpid(), -status)
     sys.exit(status)

@@ -236,6 +236,8 @@ def _tagged(members: tuple[Any, ...], mode: _Mode) -> Reader:
         for name in unknown._required:
             if name not in value:
                 raise InvalidValue("is missing", name)
+            if name != "value":  # the others are ids and names
+                _at(name, _compile(str, mode), value[name])
         return unknown(tag, {key: item for key, item in value.items() if key != field})
 
     return read_variant

@@ -12,7 +12,7 @@ from antiphon.protocol import editor_files, v1, v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.codec import to_json
 from antiphon.protocol.errors import InvalidValue, RequestError
-from antiphon.protocol.model import JsonObject
+from antiphon.protocol.model import JsonObject, Unknown
 from antiphon.v1.convert import forward, recast
 from antiphon.v1.elicitation import answer_down, elicitation_up
 from antiphon.v1.up.link import Link, Scope
@@ -100,6 +100,8 @@ class AgentSide:
         turns.ask(call, call.relayed(call.method, params, answered), cancelled)
 
     def _elicit(self, call: Call) -> None:
+        if isinstance(call.params, Unknown):  # ELI-1
+            raise InvalidValue("not one that this client advertised", "mode")
         fields = to_json(call.params)
         transcript = self._transcripts.get(fields.get("sessionId", ""))
         scope: JsonObject = {}

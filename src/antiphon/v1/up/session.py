@@ -56,6 +56,8 @@ class Session:
 
     def adopt(self, child_id: str) -> Transcript | None:
         """Return a child's transcript, unless that id is not one a child may have (SUB-2)."""
+        if not child_id:  # which stands for no session at all
+            return None
         transcripts = self.link.transcripts
         if child_id not in transcripts:
             transcripts[child_id] = Transcript(self, child_id)
