@@ -134,7 +134,7 @@ async def test_what_is_sent_during_a_cut_waits_in_order(agent, cable, client, tm
     session = await client.new_session(tmp_path)
     first = session.prompt("forever")
     await eventually(lambda: session.state.agent_messages)
-    cable.cut(stay_down=True)
+    await cable.cut_until_noticed()
     session.cancel()
     second = session.prompt("next")
     cable.up.set()
@@ -161,6 +161,44 @@ async def test_a_cancel_that_was_heard_is_not_repeated(agent, cable, client, tmp
     go_on.set()
 
     assert (await second).stop_reason == "end_turn"
+
+
+@pytest.mark.parametrize("scheme", ["ws"])  # over HTTP, a client that hears nothing stops sending
+@pytest.mark.rule("ERR-5")
+async def test_a_cancel_in_doubt_spares_newer_work_and_revives_no_prompt(
+    agent, server, cable, client, tmp_path
+):
+    go_on = asyncio.Event()
+
+    @agent.on_prompt
+    async def work(turn):
+        await turn.say(turn.text)
+        try:
+            await go_on.wait()
+        except asyncio.CancelledError:
+            cable.cut(stay_down=True)  # the cancel was heard, but its sender cannot know
+            raise
+
+    session = await client.new_session(tmp_path)
+    session.prompt("first")
+    await eventually(lambda: session.state.agent_messages)
+    cable.flowing.clear()
+    await session.set_title("The last that is heard")
+    held = session.prompt("held")
+    session.cancel()
+    await eventually(lambda: hosted(server, session).tree.root.status.stop_reason)
+    async with antiphon.connect(endpoint(server), token=TOKEN) as rival:
+        theirs = await rival.resume_session(session.id)
+        newer = theirs.prompt("newer")
+        await eventually(lambda: newer.message_id)
+        cable.flowing.set()
+        cable.up.set()
+        with pytest.raises(antiphon.ConnectionClosed, match="cancel"):
+            await held
+        await session.set_title("After the cut")
+        go_on.set()
+        assert (await newer).stop_reason == "end_turn"
+    assert [message.text for message in theirs.state.user_messages.values()] == ["first", "newer"]
 
 
 async def test_an_open_question_is_withdrawn_and_asked_again(agent, cable, scheme, tmp_path):
@@ -265,6 +303,23 @@ async def test_a_restarted_server_is_rejoined_and_logged_in_to(agent, scheme, tm
             await prompt
 
     assert [m.text for m in session.state.messages] == ["before", "before", "after", "after"]
+
+
+async def test_a_login_is_repeated_even_before_the_first_session(agent, scheme, tmp_path):
+    agent.on_login("badge", "Show a badge")(lambda context: True)
+    async with AsyncExitStack() as stack:
+        async with served(agent, tmp_path) as first:
+            connection = antiphon.connect(endpoint(first, scheme), token=TOKEN)
+            await (await stack.enter_async_context(connection)).login("badge")
+        async with served(agent, tmp_path, port=urlsplit(first.url).port):
+            session = await connection.new_session(tmp_path)
+            assert (await session.prompt("in")).text == "in"
+
+
+async def test_it_gives_up_on_a_server_that_says_nothing(cable):
+    async with antiphon.connect(endpoint(cable, "ws"), token=TOKEN, reconnect=0.2) as client:
+        cable.cut(stay_down=True)
+        assert "did not answer. Gave up reconnecting" in str(await client.wait_closed())
 
 
 async def test_it_gives_up_on_a_server_that_stays_away(agent, scheme, tmp_path):

@@ -75,6 +75,12 @@ class Cable:
         for writer in self._writers:
             writer.transport.abort()
 
+    async def cut_until_noticed(self):
+        """Cut and stay down. Return once the client dials again, which shows that it knows."""
+        dialled = len(self._tasks)
+        self.cut(stay_down=True)
+        await eventually(lambda: len(self._tasks) > dialled)
+
     async def _join(self, from_client, to_client):
         self._tasks.add(asyncio.current_task())
         self._writers.add(to_client)

@@ -23,7 +23,7 @@ class Mirror:
     def __init__(self, client: Endpoint) -> None:
         self.told = SessionTree("")
         self.cancelling: set[str] = set()
-        """Sessions whose work was cancelled, and has not been seen to end."""
+        """Sessions whose work was cancelled during a cut, and has not been seen to end."""
         self._client = client
         self._prompted: set[str] = set()  # a message was inserted, and no state has followed yet
         self._held: dict[str, list[v2.SessionNotification]] = {}  # a family shares one list

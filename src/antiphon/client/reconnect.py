@@ -36,7 +36,9 @@ logger = logging.getLogger("antiphon.client")
 
 _FIRST_DELAY: Final = 0.05
 _LONGEST_DELAY: Final = 5.0
+_SHORTEST_DIAL: Final = 1.0
 _MAX_WAITING: Final = 4096
+_IN_DOUBT: Final = "The connection was cut before the agent confirmed the cancel"
 
 
 def lasting(link: Link, dial: Dial, client: Endpoint, patience: float) -> Link:
@@ -60,7 +62,7 @@ class _Reconnecting:
         self._failures = 0
         self._sessions: dict[str, v2.ResumeSessionRequest] = {}
         self._login: v2.LoginRequest | None = None
-        # How to send each unanswered call, each session's last cancel, and unsent notifications.
+        # What the next connection does about each unanswered call and unsent notification.
         self._unsettled: dict[object, Callable[[], None]] = {}
         assert isinstance(link.agent, Peer)  # as on any v2 link
         link.agent.handler = self._mirror
@@ -105,26 +107,32 @@ class _Reconnecting:
             call.on_withdraw = partial(self._settle, call, RequestError.cancelled())
 
     def notify(self, method: str, params: Any) -> None:
+        """It is sent only once (ERR-5): a second cancel could stop somebody's newer turn."""
+        if not self._online and len(self._unsettled) >= _MAX_WAITING:
+            raise ConnectionClosed(f"{_MAX_WAITING} messages wait for the connection already")
         if type(params) is v2.CancelSessionNotification:
-            self._keep_cancel(params)
-        elif not self._online:
-            if len(self._unsettled) >= _MAX_WAITING:
-                raise ConnectionClosed(f"{_MAX_WAITING} messages wait for the connection already")
-            key = object()
-            self._unsettled[key] = partial(self._notify_once, key, method, params)
+            send = self._cancel(params)
+        else:
+            send = partial(self._notify, method, params)
+
+        def send_once() -> None:
+            self._unsettled.pop(send, None)
+            send()
+
         if self._online:
-            self._link.agent.notify(method, params)
+            send()
+        else:
+            self._unsettled[send] = send_once
 
     def update(self, notification: Any, frame: bytes | None) -> None:
         """Clients send no updates."""
 
-    def _notify_once(self, key: object, method: str, params: Any) -> None:
-        del self._unsettled[key]
+    def _notify(self, method: str, params: Any) -> None:
         self._link.agent.notify(method, params)
 
-    def _keep_cancel(self, cancel: v2.CancelSessionNotification) -> None:
-        """A cancel has no answer, so it is repeated for as long as its work seems to go on."""
-        session_id = cancel.session_id
+    def _cancel(self, cancel: v2.CancelSessionNotification) -> Callable[[], None]:
+        """Return what sends `cancel`, unless the work that it was meant for has ended by then."""
+        session_id, online = cancel.session_id, self._online
         prompts = [
             call
             for call in self._unsettled
@@ -132,15 +140,17 @@ class _Reconnecting:
             and type(call.params) is v2.PromptRequest
             and call.params.session_id == session_id
         ]
-
-        def repeat() -> None:
-            if session_id in self._mirror.cancelling or not all(p.finished for p in prompts):
-                self._link.agent.notify(v2.SESSION_CANCEL.name, cancel)
-
-        if prompts or self._mirror.at_work(session_id):
+        if not online and self._mirror.at_work(session_id):
             self._mirror.cancelling.add(session_id)
-            self._unsettled.pop(session_id, None)
-            self._unsettled[session_id] = repeat
+
+        def send() -> None:
+            unanswered = [prompt for prompt in prompts if not prompt.finished]
+            if online or unanswered or session_id in self._mirror.cancelling:
+                self._notify(v2.SESSION_CANCEL.name, cancel)
+            for prompt in unanswered:  # sent again with no cancel behind it, it would run
+                self._unsettled[prompt] = partial(self._settle, prompt, ConnectionClosed(_IN_DOUBT))
+
+        return send
 
     def _send(self, call: Call) -> None:
         def answered(outcome: Any) -> None:
@@ -188,7 +198,6 @@ class _Reconnecting:
 
     def _forget(self, session_id: str) -> None:
         self._sessions.pop(session_id, None)
-        self._unsettled.pop(session_id, None)
         self._mirror.forget(session_id)
 
     # Reconnecting
@@ -220,14 +229,18 @@ class _Reconnecting:
             self._failures += 1
             await asyncio.sleep(min(delay * random.uniform(0.5, 1), left))
             try:
-                self._link = await self._dial(self._mirror)
+                async with asyncio.timeout(max(deadline - monotonic(), _SHORTEST_DIAL)):
+                    self._link = await self._dial(self._mirror)
                 await self._rejoin()
             except (ConnectionClosed, RequestError) as error:
                 cause = error
+            except TimeoutError:
+                cause = ConnectionClosed("The server did not answer")
             else:
                 self._rejoined = True
                 for send in list(self._unsettled.values()):
-                    send()
+                    if self._online:
+                        send()
                 return
         raise cause
 
@@ -243,6 +256,9 @@ class _Reconnecting:
             await self._resume_all()
 
     async def _resume_all(self) -> None:
+        if self._login and not self._sessions:  # no resume would tell that the login is gone
+            listing = v2.ListSessionsRequest()
+            await outcome_of(self._link.agent.request, v2.SESSION_LIST.name, listing)
         resuming = map(self._resume, list(self._sessions.values()))
         for failure in await asyncio.gather(*resuming, return_exceptions=True):
             if failure:
