@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +11,9 @@ from antiphon.host.guard import LOCAL, Guard
 from antiphon.protocol.errors import ConnectionClosed
 from antiphon.protocol.limits import Limits
 from antiphon.relay import relay_host
+from antiphon.server import Server, create_app
 from antiphon.transport.memory import MemoryTransport
+from tests.support.serving import endpoint, eventually, wire_to_url
 from tests.support.wire import WireClient
 
 FORM = {"mode": "form", "message": "Name?", "requestedSchema": {"type": "object", "properties": {}}}
@@ -67,6 +70,24 @@ async def test_a_watcher_sees_no_repeat_when_a_session_is_reloaded(join, tmp_pat
     assert await turn(driver, "recall") == "one / recall"
     await watcher.idle()
     assert watcher.outline(start) == ["user_message", "running", "agent_message_chunk", "idle"]
+
+
+async def test_an_agent_ends_once_it_has_no_client_and_no_session(behind, tmp_path, monkeypatch):
+    monkeypatch.setattr("antiphon.relay.upstream._LINGER", 0.05)
+    host = relay_host(behind.plain(), store=":memory:", shared=True, offer_v2=True)
+    app = create_app(host, root=tmp_path, authenticate=lambda token, request: token)
+
+    async def visit(user, opening=False):
+        async with wire_to_url(endpoint(server, "ws"), user) as wire:
+            if opening:
+                await wire.new_session(tmp_path)
+            return (await wire.call("_example/echo"))["pid"]
+
+    async with Server(app) as server:
+        with_session, without = await visit("ann", opening=True), await visit("bob")
+        await eventually(lambda: not Path(f"/proc/{without}").exists())
+        assert await visit("bob") != without
+        assert await visit("ann") == with_session
 
 
 async def test_each_user_has_an_agent_and_no_way_to_other_sessions(join, behind, tmp_path):

@@ -73,6 +73,13 @@ class Run:
     def alive(self) -> bool:
         return not self.link.peer.ended.done()
 
+    @property
+    def in_use(self) -> bool:
+        return bool(self._clients.callers or self.routes or self._origins)
+
+    def stop(self) -> None:
+        self.link.peer.input_ended(ConnectionClosed("The agent was stopped"))
+
     async def close(self, reason: ConnectionClosed) -> None:
         """End what the agent left open, and then what is left of its processes."""
         for question in list(self._questions):
@@ -125,7 +132,8 @@ class Run:
         self._take_early()
 
     def route(self, session_id: str, worker: RelayWorker) -> None:
-        if self.routes.setdefault(session_id, worker) is worker:  # SUB-2: no id is taken over
+        # SUB-2: no id is taken over. An empty one stands for no session at all.
+        if session_id and self.routes.setdefault(session_id, worker) is worker:
             self._workers.setdefault(worker, set()).add(session_id)
 
     def forget(self, worker: RelayWorker) -> None:

@@ -1,18 +1,19 @@
-"""One user's agent: started when it is needed, and again after it has died."""
+"""One user's agent: started when it is needed, again after it has died, and ended when unused."""
 
 from __future__ import annotations
 
 import asyncio
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from antiphon.client.targets import Reachable
 from antiphon.host.audience import Audience
 from antiphon.host.backend import Caller
 from antiphon.protocol import v2
-from antiphon.protocol.errors import ConnectionClosed
 from antiphon.protocol.limits import Limits
 from antiphon.relay.run import Run
 from antiphon.rpc.tasks import Tasks
+
+_LINGER: Final = 30.0
 
 
 class Launch(NamedTuple):
@@ -51,7 +52,7 @@ class Upstream:
         if self._starting:
             self._starting.cancel()
         if self._run:
-            self._run.link.peer.input_ended(ConnectionClosed("The agent was stopped"))
+            self._run.stop()
         await self._tasks.wait()
 
     async def _start(self) -> Run:
@@ -68,4 +69,9 @@ class Upstream:
         return run
 
     async def _see_out(self, run: Run) -> None:
-        await run.close(await asyncio.shield(run.link.peer.ended))
+        ended = run.link.peer.ended
+        while run.alive:
+            await asyncio.wait([ended], timeout=_LINGER)
+            if not run.in_use:
+                run.stop()
+        await run.close(ended.result())
