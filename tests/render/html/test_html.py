@@ -142,6 +142,17 @@ def test_hostile_text_makes_no_element_and_no_link_but_to_the_web():
     assert not {"\x1b", "\x07", "\u202e"} & set(parsed.text)
 
 
+@pytest.mark.parametrize(
+    "text", ["|a" * 50 + "\n" + "|-" * 50 + "\n" + "a\n" * 50, ">" * 19 + "a\n" * 500]
+)
+def test_markdown_that_is_costly_to_parse_is_shown_as_it_is(text):
+    assert not Parsed(exported(said(text))).tags & {"table", "blockquote"}
+
+
+def test_a_full_table_is_drawn_however_dense():
+    assert exported(said("|a|b\n|-|-\n" + "|1|2\n" * 1000)).count("<td>") == 2000
+
+
 def test_markdown_that_would_swell_is_shown_as_it_is():
     assert len(exported(said(f"[a]: http://x/{'y' * 2000}\n\n" + "[a] " * 900))) < 10_000
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import PurePath
 from typing import Any, Final
@@ -20,6 +21,8 @@ from antiphon.protocol import v2
 from antiphon.render.layout import visible
 
 _HIGHLIGHT_SECONDS: Final = 0.1  # some lexers are quadratic on text made for that
+_FENCES_SECONDS: Final = 0.3  # of one text, which could name every lexer that there is to load
+_MAX_STEPS: Final = 3  # of the parser, for each character. A table's rows are padded to its width
 _MAX_HIGHLIGHTED_LINE: Final = 500
 _MAX_GROWTH: Final = 30  # one long link, referred to again and again, would make megabytes
 _TOKEN_CLASSES: Final = {
@@ -64,10 +67,13 @@ def literal(text: str) -> Markup:
 
 def markdown(text: str) -> Markup:
     """Draw CommonMark (MSG-2), without its raw HTML, and with a link in place of each image."""
-    html = _parser().render(text)
-    if len(html) > _MAX_GROWTH * (len(text) + 100):
-        return Markup("<pre>{}</pre>").format(visible(text))
-    return Markup(visible(html))  # only now, because an entity can spell a control
+    size = len(text) + 100
+    budget = {"steps": _MAX_STEPS * size, "deadline": time.thread_time() + _FENCES_SECONDS}
+    with suppress(_TooCostly):
+        html = _parser().render(text, budget)
+        if len(html) <= _MAX_GROWTH * size:
+            return Markup(visible(html))  # only now, because an entity can spell a control
+    return Markup("<pre>{}</pre>").format(visible(text))
 
 
 def highlight(lines: Sequence[str], language: str) -> list[Markup]:
@@ -112,7 +118,10 @@ def _languages() -> dict[str, str]:
 
 @cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False, "breaks": True, "highlight": _fence})
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    parser.block.ruler.before("table", "step", _step, {"alt": ["blockquote", "reference"]})
+    parser.inline.ruler.before("text", "step", _step)
+    parser.add_render_rule("fence", lambda _, tokens, at, __, budget: _fence(tokens[at], budget))
     parser.enable(["strikethrough", "table"])
     parser.validateLink = is_web_address  # type: ignore[method-assign]
     parser.add_render_rule("link_open", lambda _, tokens, at, *rest: _link(tokens[at], "href"))
@@ -122,8 +131,22 @@ def _parser() -> MarkdownIt:
     return parser
 
 
-def _fence(code: str, language: str, _: str) -> str:
-    return "\n".join(highlight(code.removesuffix("\n").split("\n"), language))
+class _TooCostly(Exception):
+    pass
+
+
+def _step(state: Any, *_: object) -> bool:
+    """A rule that matches nothing. It is tried for each block, row of a table and inline mark."""
+    state.env["steps"] -= 1
+    if len(state.tokens) > state.env["steps"]:
+        raise _TooCostly
+    return False
+
+
+def _fence(fence: Token, budget: dict[str, float]) -> str:
+    words = fence.info.split() if time.thread_time() < budget["deadline"] else []
+    lines = highlight(fence.content.removesuffix("\n").split("\n"), words[0] if words else "")
+    return "<pre><code>{}</code></pre>\n".format("\n".join(lines))
 
 
 def _link(link: Token, attribute: str) -> str:
