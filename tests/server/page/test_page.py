@@ -306,6 +306,15 @@ async def test_a_prompt_reopens_a_session_that_another_client_closed(site):
     await expect(transcript(tab).get_by_role("article", name="Agent")).to_have_text(["one", "two"])
 
 
+async def test_a_session_that_another_client_deleted_leaves_the_page(site):
+    tab = await site.start()
+    await expect(transcript(tab)).to_be_visible()
+    await site.client.delete_session(site.session.id)
+    await tab.evaluate("dispatchEvent(new Event('visibilitychange'))")  # or wait for the refresh
+    await expect(tab.locator(".notice")).to_contain_text("deleted")
+    await expect(transcript(tab)).to_have_count(0)
+
+
 async def test_an_agent_that_needs_a_login_gets_one(agent, site):
     agent.on_login("key", "Use my key")(lambda context: True)
     await site.serve()

@@ -171,7 +171,7 @@ class Tab:
         async with self._resuming:
             if session_id in self.opened:
                 return self.opened[session_id][0]
-            info = await self._find(session_id)
+            info = await self._find(session_id) or v2.SessionInfo(session_id, self.root)
             folders = info.additional_directories or ()
             return self._adopt(
                 await self.agent.resume_session(
@@ -179,7 +179,7 @@ class Tab:
                 )
             )
 
-    async def _find(self, session_id: str) -> v2.SessionInfo:
+    async def _find(self, session_id: str) -> v2.SessionInfo | None:
         for info in self.listing.sessions:
             if info.session_id == session_id:
                 return info
@@ -187,7 +187,7 @@ class Tab:
             async for info in listed:
                 if info.session_id == session_id:
                     return info
-        return v2.SessionInfo(session_id, self.root)
+        return None
 
     def _adopt(self, session: Session) -> Session:
         self._sessions[session.id] = session
@@ -200,7 +200,11 @@ class Tab:
         if turn == "older" and isinstance(self.listing.next_cursor, str):
             cursors.append(self.listing.next_cursor)
         request = v2.ListSessionsRequest(cursor=cursors[-1] if cursors else UNSET)
+        were_listed = self.opened.keys() & {info.session_id for info in self.listing.sessions}
         self.listing, self.cursors = await self.agent.request(v2.SESSION_LIST, request), cursors
+        for session_id in were_listed:  # ACP has no word for a deletion
+            if not await self._find(session_id) and self.opened.pop(session_id, None):
+                self._notify(v2.Notice("info", "A session that was open here has been deleted"))
 
     async def _prompt(self, prompt: actions.Prompt) -> None:
         """Wait only until it is in the conversation. What follows is seen in the state."""
