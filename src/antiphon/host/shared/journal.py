@@ -47,11 +47,6 @@ class SharedJournal(Journal):
         self._fold_entry(entry)
         self._position += 1
 
-    def own(self, claim: Claim, record: SessionRecord) -> None:
-        """Start to write, once every entry has been taken."""
-        self.claim = claim
-        self.record = self._stored_record = record
-
     def disown(self) -> SharedJournal:
         """Write no more. Return a replica that knows what was shown, and has the log to read."""
         self.claim = NO_CLAIM

@@ -309,7 +309,8 @@ class Seat(Replica):
         await self._read()
         if not (record := await self._store.get(self.id)):
             raise SessionMissing.of(self.id)
-        self.journal.own(claim, record)
+        # Afresh, since a writer has to know which parts the last owner's compactions left.
+        self._use(SharedJournal(self._store, claim, record, await self._store.read(self.id)))
         self.journal.settle_questions()
         self._copies.withdraw_all_but({})
         await self.commit(Entry(abandon_all(self.tree, INTERRUPTED)))  # RES-11
