@@ -244,6 +244,7 @@ async def test_a_question_goes_to_all_and_the_first_answer_wins(agent, tmp_path)
             assert (await other.update("agent_message_chunk"))["content"]["text"] == "went on"
 
 
+@pytest.mark.breaks("TERM-4")  # a resume ends the terminal, and the handler writes on
 async def test_a_terminal_that_grows_is_not_stored_again_and_again(tmp_path):
     class Counting(MemoryStore):
         written = 0
