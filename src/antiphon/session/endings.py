@@ -92,7 +92,7 @@ class Endings:
             if was_active and not self._active:  # a repeated `idle` ends nothing (STATE-6)
                 self._end_work(Ending(update, len(self.state.timeline)))
         elif (
-            isinstance(update, v2.UserMessage | v2.UserMessageChunk)
+            isinstance(update, (v2.UserMessage, v2.UserMessageChunk))
             and self._open
             and update.message_id not in self._ended
         ):

@@ -59,7 +59,7 @@ class PipeWriter:
         if not self._scheduled:
             self._scheduled = True
             self._scheduled_at = monotonic()
-            self._loop.call_soon(self._flush)
+            self._loop.call_soon(self.flush)
             if self._parked:
                 self._wake.set()
 
@@ -77,7 +77,8 @@ class PipeWriter:
             async with asyncio.timeout(timeout):
                 await self._finished.wait()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Write now what would be written in the next pass of the loop."""
         self._scheduled = False
         if self._finished.is_set():
             self._lines.clear()

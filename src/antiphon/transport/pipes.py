@@ -22,6 +22,7 @@ class PipeTransport:
         self._writer = PipeWriter(write_fd, self._output_broke)
         self._ended = False
         self.send = self._writer.send
+        self.flush = self._writer.flush
         self.drain = self._writer.drain
 
     def start(self, receiver: Receiver, max_frame: int) -> None:

@@ -79,7 +79,7 @@ class AgentSide:
     def _observe(self, view: View, update: Any) -> None:
         prompts = self.prompts[view.session_id]
         if type(update) is v2.StateUpdate:
-            if update.state == "idle":
+            if update.state == "idle" and (view.state.tool_calls or view.state.subagents):
                 self.flush(view.session_id)
         elif view.session_id in self.replaying:
             view.show(update)
