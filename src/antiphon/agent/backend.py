@@ -9,7 +9,7 @@ from antiphon.agent.context import Context
 from antiphon.agent.declarations import Declarations
 from antiphon.agent.lifespan import Lifespan
 from antiphon.agent.worker import SessionWorker
-from antiphon.host.backend import Caller, Setup
+from antiphon.host.backend import Caller
 from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
@@ -20,6 +20,7 @@ from antiphon.protocol.opt_in import advertising
 from antiphon.rpc.extensions import settled
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.ids import new_session_id
+from antiphon.session.setup import Setup
 
 
 class HandlerBackend:

@@ -12,11 +12,12 @@ import msgspec
 from antiphon.agent import config
 from antiphon.agent.scope import Scope
 from antiphon.agent.voice import Voice
-from antiphon.host.backend import Caller, Setup
+from antiphon.host.backend import Caller
 from antiphon.protocol import editor_files, v2
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import NOT_FOUND, RequestError
 from antiphon.protocol.model import JsonObject
+from antiphon.session.setup import Setup
 
 if TYPE_CHECKING:
     from pathlib import Path

@@ -20,7 +20,7 @@ from antiphon.agent.lifespan import Lifespan
 from antiphon.agent.scope import Activity, Scope
 from antiphon.agent.session import AgentSession
 from antiphon.agent.turn import Handler, Turn, UserPrompt
-from antiphon.host.backend import Caller, Setup
+from antiphon.host.backend import Caller
 from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
@@ -33,6 +33,7 @@ from antiphon.rpc.tasks import Tasks
 from antiphon.session.held import HeldPrompts
 from antiphon.session.ids import new_id
 from antiphon.session.settle import failure
+from antiphon.session.setup import Setup
 from antiphon.store.contract import Entry
 
 logger = logging.getLogger("antiphon.agent")

@@ -9,7 +9,7 @@ from antiphon.protocol import v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.opt_in import Schema
 from antiphon.rpc.peer import Peer
-from antiphon.session.setup import Setup as Setup
+from antiphon.session.setup import Setup
 from antiphon.store.contract import SessionRecord
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from msgspec import structs
 
-from antiphon.host.backend import Backend, Caller, Setup
+from antiphon.host.backend import Backend, Caller
 from antiphon.host.journal import Journal
 from antiphon.host.session import HostedSession
 from antiphon.host.validation import invalid
@@ -22,6 +22,7 @@ from antiphon.protocol.errors import INTERNAL_ERROR, RequestError, StoreError
 from antiphon.protocol.limits import Limits
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.settle import abandon_all
+from antiphon.session.setup import Setup
 from antiphon.store.contract import Claim, Log, SessionMissing, SessionRecord, Store
 
 INTERRUPTED = RequestError(INTERNAL_ERROR, "The agent's process ended during this work")

@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from antiphon.host.backend import Setup
 from antiphon.protocol import v2
 from antiphon.protocol.binary import from_base64
 from antiphon.protocol.capabilities import has, missing_for_params
 from antiphon.protocol.codec import to_json
 from antiphon.protocol.errors import RequestError
+from antiphon.session.setup import Setup
 from antiphon.session.state import SessionState
 
 invalid = RequestError.invalid_params

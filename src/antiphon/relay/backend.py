@@ -7,7 +7,7 @@ from secrets import token_hex
 from typing import Any, Final
 
 from antiphon import __version__
-from antiphon.host.backend import Caller, Setup
+from antiphon.host.backend import Caller
 from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
@@ -18,6 +18,7 @@ from antiphon.relay.run import Run
 from antiphon.relay.upstream import Launch, Upstream
 from antiphon.relay.worker import RelayWorker
 from antiphon.rpc.tasks import Tasks
+from antiphon.session.setup import Setup
 from antiphon.store.contract import Store
 
 # No terminal login and no editor files: clients come and go, and are on other machines.

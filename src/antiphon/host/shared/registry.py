@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from antiphon.host.backend import Caller, Setup
+from antiphon.host.backend import Caller
 from antiphon.host.journal import Journal
 from antiphon.host.registry import Registry
 from antiphon.host.session import HostedSession
@@ -15,6 +15,7 @@ from antiphon.protocol import v2
 from antiphon.protocol.errors import RequestError
 from antiphon.protocol.model import Method, Params, Result
 from antiphon.rpc.tasks import outcome_of
+from antiphon.session.setup import Setup
 from antiphon.store.contract import SessionBusy, SessionMissing, SessionRecord
 
 

@@ -13,7 +13,7 @@ from typing import Any, Final, NamedTuple
 
 from msgspec import structs
 
-from antiphon.host.backend import Backend, Caller, Setup
+from antiphon.host.backend import Backend, Caller
 from antiphon.host.registry import INTERRUPTED, with_setup
 from antiphon.host.shared.errands import Errand
 from antiphon.host.shared.journal import NO_CLAIM, SharedJournal
@@ -28,6 +28,7 @@ from antiphon.protocol.errors import INTERNAL_ERROR, ConnectionClosed, RequestEr
 from antiphon.protocol.limits import Limits
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.settle import abandon_all
+from antiphon.session.setup import Setup
 from antiphon.store.contract import Claim, ClaimLost, Entry, SessionBusy, SessionMissing, Store
 
 logger = logging.getLogger("antiphon.store")

@@ -13,7 +13,7 @@ from typing import Any, Final
 from msgspec import structs
 
 from antiphon.host.audience import Audience
-from antiphon.host.backend import Backend, Caller, Setup
+from antiphon.host.backend import Backend, Caller
 from antiphon.host.registry import offer_title
 from antiphon.host.session import HostedSession
 from antiphon.host.shared.journal import SharedJournal
@@ -35,6 +35,7 @@ from antiphon.rpc.tasks import Tasks
 from antiphon.session.catch_up import progress_field
 from antiphon.session.items import KINDS
 from antiphon.session.settle import error_object
+from antiphon.session.setup import Setup
 from antiphon.store.contract import ClaimLost, Entry
 
 _STOPPED: Final = RequestError(INTERNAL_ERROR, "The server stopped during this work")
