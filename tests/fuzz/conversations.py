@@ -107,7 +107,7 @@ class Liar:
 
     def __init__(self, version):
         self.version = version
-        self._prompt = None
+        self.prompt = None
         self.conversation = Conversation("client")
 
     @asynccontextmanager
@@ -140,9 +140,9 @@ class Liar:
         for request in map(json.loads, frames):
             method = request.get("method")
             if method == "session/cancel" and self.version == 1:
-                self._answer(self._prompt, {"stopReason": "cancelled"})
+                self._answer(self.prompt, {"stopReason": "cancelled"})
             elif method == "session/prompt":
-                self._prompt = request["id"]
+                self.prompt = request["id"]
             elif method and "id" in request:
                 self._answer(request["id"], results.get(method, {}))
 

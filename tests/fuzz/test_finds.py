@@ -1,13 +1,16 @@
 """What once crashed, hung or corrupted something, each at its smallest."""
 
+import asyncio
 from itertools import pairwise
 
 import pytest
 
 from antiphon.protocol import v1, v2
 from antiphon.protocol.reader import read
+from antiphon.relay import relay_host
+from antiphon.transport.network.base import BATCH_BYTES, NetworkTransport, Outbox
 from antiphon.v1.elicitation import answer_down
-from tests.fuzz.conversations import message, numbered
+from tests.fuzz.conversations import Liar, client_of, message, numbered, settle
 from tests.fuzz.mutations import dump
 from tests.fuzz.trials import against_client, against_relay, play
 
@@ -80,3 +83,43 @@ def test_subagents_deeper_than_the_stack(listener):
 def test_a_pattern_that_cannot_be_matched_in_time_is_left_to_the_agent(pattern, answer):
     asked = read(v1.ElicitationRequest, form(type="string", pattern=pattern)["params"])
     assert answer_down(v2.ElicitationAccepted({"a": answer}), asked).content == {"a": answer}
+
+
+@pytest.mark.parametrize("method", ["session/new", "session/resume", "session/load"])
+def test_a_request_with_no_id_does_not_slip_past_the_guard_to_a_relayed_agent(method):
+    async def converse():
+        agent = Liar(1)
+        async with relay_host(agent, shared=True) as host, client_of(host, 2) as client:
+            before = len(agent.conversation.frames)
+            client.notify(method, sessionId="1", cwd="/outside", mcpServers=[])
+            await settle()
+            assert agent.conversation.frames[before:] == []
+
+    play(converse())
+
+
+def test_a_prompt_that_the_agent_answers_after_its_session_has_closed():
+    async def converse():
+        agent = Liar(2)
+        async with relay_host(agent, offer_v2=True) as host, client_of(host, 2) as client:
+            prompt = client.prompt("Hello")
+            await agent.say([dump(update("user_message", messageId="m", content=[]))])
+            await client.call("session/close", sessionId="1")
+            await agent.say([dump(message(id=agent.prompt, result={"messageId": "m"}))])
+            assert (await client.response(prompt))["error"]["code"] == -32800
+
+    play(converse())
+
+
+async def test_a_writer_lets_the_loop_tell_it_that_its_socket_is_gone():
+    outbox, written = Outbox(NetworkTransport()), []
+
+    async def write(frames):
+        written.append(frames)
+        asyncio.get_running_loop().call_soon(writing.cancel)
+
+    for _ in range(9):
+        outbox.put(b" " * BATCH_BYTES)
+    writing = asyncio.create_task(outbox.write_with(write))
+    await asyncio.wait([writing])
+    assert len(written) == 1

@@ -14,7 +14,7 @@ from msgspec import structs
 from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
-from antiphon.protocol.errors import ConnectionClosed, StoreError
+from antiphon.protocol.errors import ConnectionClosed, RequestError, StoreError
 from antiphon.relay.run import Run
 from antiphon.relay.valve import Valve
 from antiphon.rpc.tasks import Tasks
@@ -29,6 +29,7 @@ class Prompts:
     def __init__(self, hosted: HostedSession, tasks: Tasks) -> None:
         self.unstarted = False
         """Whether a prompt was inserted since the agent last reported its state."""
+        self.closed = False
         self._hosted = hosted
         self._tasks = tasks
         self._pending = 0
@@ -56,6 +57,8 @@ class Prompts:
             outcome = v2.PromptResponse(next(iter(self._echoes)))
         if isinstance(outcome, Exception):
             call.finish(outcome)
+        elif self.closed:  # an answer would promise storage
+            call.finish(RequestError.cancelled())
         elif outcome.message_id in self._echoes or outcome.message_id in stored:
             self._echoes.pop(outcome.message_id, None)
             self._acknowledge(call, valve, outcome)

@@ -291,3 +291,4 @@ class RelayWorker:
         await self._restorers.close()
         while self._tasks:  # one that waited for an echo starts another, which stores the answer
             await self._tasks.wait()
+        self._prompts.closed = True

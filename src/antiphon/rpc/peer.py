@@ -68,6 +68,7 @@ class Peer:
         """Read the peer's params by `incoming`, and its results by `outgoing`."""
         self._params = {name: m.params for name, m in incoming.items() if name != "initialize"}
         self._results = {name: m.result for name, m in outgoing.items() if name != "initialize"}
+        self._requests = {name for name, m in incoming.items() if m.result}
         update = self._params.get(frames.UPDATE)
         self._decode_update = frames.update_decoder(update).decode if update else None
 
@@ -234,6 +235,8 @@ class Peer:
                 if request_id in self._received:
                     self._received[request_id].withdraw()
                 return
+            if message.method in self._requests:  # passed on, it would escape a request's checks
+                raise InvalidValue("is missing", "id")
             params = self._params_of(message)
         except InvalidValue as error:
             logger.warning("Dropped an invalid %r: %r", message.method, str(error))

@@ -113,6 +113,8 @@ class Outbox:
                 return
             finally:
                 self._transport.written(sum(map(len, batch)))
+            if self._batches:  # asyncio reports a broken socket only on the loop's next pass
+                await asyncio.sleep(0)
 
 
 def one_line(frame: bytes) -> bytes:

@@ -75,7 +75,8 @@ class Up:
 
     def notify(self, method: str, params: Any) -> None:
         if method != v2.SESSION_CANCEL.name:
-            self._agent.notify(method, params)
+            if method not in v1.AGENT_METHODS:  # a request with no id, which nobody has checked
+                self._agent.notify(method, params)
         elif transcript := self._link.transcripts.get(params.session_id):
             session = transcript.session
             if session.waiting is not None:
