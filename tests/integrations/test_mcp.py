@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
-from pydantic_ai import Agent
+from pydantic_ai import Agent, SystemPromptPart
 
 import antiphon
 from antiphon.integrations.mcp import McpServers
@@ -16,6 +16,7 @@ from antiphon.protocol import v2
 from tests.support import mcp_server
 from tests.support.agents import agent_script, gone
 from tests.support.models import Scripted, call
+from tests.support.serving import eventually
 
 SECRET = "sk-kingfisher"
 
@@ -95,6 +96,21 @@ async def test_a_silent_server_is_given_up(agent, tmp_path):
         assert await notices_of(session.prompt("list")) == [
             ("The MCP server 'silent' is not available", "It did not answer in time")
         ]
+
+
+async def test_a_prompt_cancelled_while_servers_start_is_remembered(tmp_path):
+    slow = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    model = Scripted()
+    async with antiphon.connect(as_agent(Agent(model, system_prompt="Be brief"), "ai")) as client:
+        servers = [v2.StdioMcpServer("slow", sys.executable, ["-Sc", slow])]
+        session = await client.new_session(tmp_path, mcp_servers=servers)
+        prompt = session.prompt("first")
+        await eventually(lambda: session.state.busy)
+        assert (await prompt.cancel()).stop_reason == "cancelled"
+        (tmp_path / "go").touch()
+        await session.prompt("second")
+    assert model.prompts == [["first", "second"]]
+    assert [part.content for part in model.parts(SystemPromptPart)] == ["Be brief"]
 
 
 @asynccontextmanager

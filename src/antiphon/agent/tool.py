@@ -50,6 +50,9 @@ class Tool:
     Without a block, the first use announces the call and `update(status=…)` ends it.
     """
 
+    # For a subclass: exceptions that leave the block without ending the call.
+    _suspended_by: tuple[type[Exception], ...] = ()
+
     def __init__(self, scope: Scope, announcement: v2.ToolCallUpdate) -> None:
         self.id = announcement.tool_call_id
         self.session = scope.lane.worker.session
@@ -87,10 +90,14 @@ class Tool:
         status: v2.ToolCallStatus = "failed" if error or self._command_failed else "completed"
         if error and (isinstance(error, asyncio.CancelledError) or is_refusal(error)):
             status = "cancelled"
+        if suspended := isinstance(error, self._suspended_by):
+            status, error = self._status, None
         if self._span:
             self._in_span.__exit__(None, None, None)
             self._span.end(self._status if self._status in FINAL_STATUSES else status, error)
-        if not self._finished and self._scope.emit(self._patch(status=status)) and not error:
+        if suspended or self._finished:
+            return
+        if self._scope.emit(self._patch(status=status)) and not error:
             await self._scope.hosted.pace()
 
     async def update(self, title: str | None = None, **fields: Unpack[ToolFields]) -> None:

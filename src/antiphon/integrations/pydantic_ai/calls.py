@@ -42,6 +42,8 @@ class ModelCall(Tool):
     Its id is our own, because models reuse theirs.
     """
 
+    _suspended_by = (exceptions.ApprovalRequired, exceptions.CallDeferred)
+
     def __init__(self, turn: Turn, part: BaseToolCallPart, about: ToolDefinition | None) -> None:
         arguments = part.args_as_dict()
         self._name = part.tool_name
@@ -52,12 +54,7 @@ class ModelCall(Tool):
         )
         super().__init__(turn._scope, announcement)
         self._turn = turn
-        self._deferred = False
         self._announce()
-
-    @property
-    def _finished(self) -> bool:
-        return self._deferred or super()._finished
 
     async def approval(self, arguments: Mapping[str, Any]) -> ToolApproved | ToolDenied:
         call = v2.ToolCallUpdate(self.id, title=self._title, kind=self._kind)
@@ -80,15 +77,11 @@ class ModelCall(Tool):
         except Refused as error:
             raise exceptions.ToolFailed(_REFUSED) from error
         finally:
-            self._deferred = False
             _tool.reset(token)
 
     async def _attempt(self, function: Callable[[], Awaitable[Any]]) -> Any:
         try:
             result = await function()
-        except (exceptions.ApprovalRequired, exceptions.CallDeferred):
-            self._deferred = True  # so that leaving the block gives it no final status
-            raise
         except _FOR_THE_MODEL as error:
             await self.show(str(error)[:_MAX_SHOWN])
             raise

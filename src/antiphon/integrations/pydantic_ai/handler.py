@@ -71,11 +71,11 @@ def as_agent(
     async def reply(turn: Turn) -> v2.StopReason:
         _turn.set(turn)  # each turn has a task, and so a context, of its own
         with pydantic_ai.capture_run_messages() as messages:
-            history = History(turn.session, messages)
+            history = History(turn.session, messages, for_model(turn.prompt.content))
             try:
                 tools = await servers.tools(turn.session) if servers else {}
                 result = await agent.run(
-                    for_model(turn.prompt.content),
+                    history.prompt,
                     message_history=history.before,
                     conversation_id=turn.session.id,
                     deps=deps(turn) if deps else None,  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Final
 
@@ -12,6 +13,7 @@ from pydantic_ai.messages import (
     ModelRequestPart,
     ModelResponse,
     ToolReturnPart,
+    UserContent,
     UserPromptPart,
     repair_messages,
 )
@@ -20,6 +22,9 @@ from antiphon.agent.session import AgentSession
 from antiphon.protocol.codec import encode
 
 KEY: Final = "pydantic_ai_messages"
+_UNSENT: Final = {"antiphon": "unsent"}  # marks the prompt of a run that ended as it was set up
+
+_Prompt = str | Sequence[UserContent] | None
 
 
 class History:
@@ -28,7 +33,7 @@ class History:
     `live` is the list in which the run's messages grow.
     """
 
-    def __init__(self, session: AgentSession, live: list[ModelMessage]) -> None:
+    def __init__(self, session: AgentSession, live: list[ModelMessage], prompt: _Prompt) -> None:
         self._session = session
         self._live = live
         self._stored: list[Any] = session.data.setdefault(KEY, [])
@@ -42,6 +47,12 @@ class History:
         session.locals[History] = self
         # A cancel or a crash leaves tool calls without results, which every API refuses.
         self.before = self._messages if self._whole else repair_messages(self._messages)
+        self.prompt = prompt
+        match self.before[-1:]:
+            # Joined to this one, since only a run with no history gets the system prompts.
+            case [ModelRequest(parts=[UserPromptPart() as part]) as m] if m.metadata == _UNSENT:
+                self.before = self.before[:-1]
+                self.prompt = [*_as_list(part.content), *_as_list(prompt)]
 
     def keep(self, messages: list[ModelMessage], *, whole: bool = False) -> None:
         if self._session.locals[History] is not self:
@@ -51,9 +62,9 @@ class History:
         self._messages, self._whole = list(messages), whole
 
     def checkpoint(self) -> None:
-        """Keep the run's messages so far."""
-        if self._live:
-            self.keep(self._live)
+        """Keep the run's messages so far, or its prompt if it has none yet."""
+        unsent = ModelRequest([UserPromptPart(self.prompt or [])], metadata=_UNSENT)
+        self.keep(self._live or [*self.before, unsent])
 
     def drop_unanswered(self) -> None:
         """Forget the prompts, and the files from tools, that follow the model's last response."""
@@ -64,6 +75,10 @@ class History:
                 parts = [_plain(p) for p in request.parts if not isinstance(p, UserPromptPart)]
                 tail[:0] = [replace(request, parts=parts)] if parts else []
         self.keep(messages + tail if messages else [])
+
+
+def _as_list(prompt: _Prompt) -> list[UserContent]:
+    return [prompt] if isinstance(prompt, str) else list(prompt or ())
 
 
 def _plain(part: ModelRequestPart) -> ModelRequestPart:
