@@ -203,7 +203,8 @@ class Tab:
         were_listed = self.opened.keys() & {info.session_id for info in self.listing.sessions}
         self.listing, self.cursors = await self.agent.request(v2.SESSION_LIST, request), cursors
         for session_id in were_listed:  # ACP has no word for a deletion
-            if not await self._find(session_id) and self.opened.pop(session_id, None):
+            if not await self._find(session_id):
+                self.opened.pop(session_id, None)
                 self._notify(v2.Notice("info", "A session that was open here has been deleted"))
 
     async def _prompt(self, prompt: actions.Prompt) -> None:
