@@ -98,7 +98,8 @@ async def stalls(server, draw):
 
 
 async def reconnects(server, draw):
-    async with dying(server, draw, v2=True, reconnect=30) as (session, cable):
+    async with Cable(server) as cable, connect(cable, draw, v2=True, reconnect=30) as client:
+        session = await client.new_session(server.root)
         cable.plan.append(("down", draw.randrange(20_000)))
         assert (await session.prompt("/stream 300")).text.endswith("299 300 ")
 
