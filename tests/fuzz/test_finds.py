@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 
+import antiphon
 from antiphon.protocol import v1, v2
 from antiphon.protocol.reader import read
 from antiphon.relay import relay_host
@@ -123,3 +124,17 @@ async def test_a_writer_lets_the_loop_tell_it_that_its_socket_is_gone():
     writing = asyncio.create_task(outbox.write_with(write))
     await asyncio.wait([writing])
     assert len(written) == 1
+
+
+@pytest.mark.parametrize("more", [{"args": ["\0"]}, {"env": [{"name": "a=b", "value": "c"}]}])
+def test_a_command_that_no_system_can_start_is_invalid(more, tmp_path):
+    params = {"sessionId": "1", "command": "true", **more}
+
+    async def converse():
+        agent = Liar(1)
+        async with antiphon.connect(agent, v2=False, serve_terminals=True) as client:
+            await client.new_session(tmp_path)
+            await agent.say([dump(message(id=9, method="terminal/create", params=params))])
+        assert agent.conversation.sent_by("client")[-1]["error"]["code"] == -32602
+
+    play(converse())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -80,10 +81,20 @@ def confined(path: str, roots: Sequence[str]) -> Path:
 def _read(path: Path, start: int, stop: int | None, limit: int = MAX_READ) -> str:
     with _explained(path), _regular_file(path, "r") as file:
         whole = not start and stop is None
-        text = file.read(limit + 1) if whole else "".join(islice(file, start, stop))
+        text = file.read(limit + 1) if whole else _joined(islice(file, start, stop), limit)
     if len(text) > limit:
         raise RequestError(INTERNAL_ERROR, f"{path} has over {limit} characters; read a part")
     return text
+
+
+def _joined(lines: Iterator[str], limit: int) -> str:
+    """Stop as soon as the text is past `limit`, however much of the file was asked for."""
+    text = io.StringIO(newline="")
+    for line in lines:
+        text.write(line)
+        if text.tell() > limit:
+            break
+    return text.getvalue()
 
 
 def _write(path: Path, text: str) -> None:

@@ -43,6 +43,10 @@ def launchable(command: Command, env: Mapping[str, str]) -> list[str] | str:
     if isinstance(command, str) or not command:
         raise InvalidValue("expected a list such as ['npx', 'agent']; no shell is used", "command")
     words = [os.fspath(word) for word in command]
+    if any("\0" in text for text in (*words, *env, *env.values())):
+        raise InvalidValue("neither it nor its variables can hold a null character", "command")
+    if any("=" in name[1:] for name in env):  # Windows has names such as `=C:`
+        raise InvalidValue("a variable's name cannot hold `=`", "env")
     if not os.path.dirname(words[0]):
         found = shutil.which(words[0], path=env.get("PATH"))
         if not found:
