@@ -30,6 +30,7 @@ from antiphon.rpc.tasks import Tasks
 from antiphon.server.page import actions
 from antiphon.server.page.asks import Ask
 from antiphon.session import Subagent, Terminal
+from antiphon.transport.network.base import until_first
 
 if TYPE_CHECKING:
     from antiphon.server.access import Access, Visitor
@@ -88,8 +89,7 @@ class Tab:
 
     async def finished(self) -> None:
         """Wait until the page should connect afresh. Only that leaves the sessions it has seen."""
-        ends = [self._tasks.own(end) for end in (self._crowded.wait(), self.agent.wait_closed())]
-        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        await until_first(self._crowded.wait(), self.agent.wait_closed())
 
     def take_news(self) -> JsonObject:
         """Return what the script must know beside the HTML."""

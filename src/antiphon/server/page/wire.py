@@ -18,11 +18,11 @@ from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from antiphon.protocol.errors import AntiphonError
 from antiphon.render.html.parts import Document
-from antiphon.rpc.tasks import Tasks
 from antiphon.server.page.actions import Action, Follow, Hello, More, Shown
 from antiphon.server.page.link import token_behind
 from antiphon.server.page.tab import Tab
 from antiphon.server.page.view import draw_tab
+from antiphon.transport.network.base import until_first
 
 if TYPE_CHECKING:
     from antiphon.server.access import Access
@@ -67,13 +67,7 @@ class _Wire:
 
     async def run(self) -> None:
         """Return or raise as soon as the browser or the tab is done."""
-        tasks = Tasks()
-        jobs = [tasks.own(job) for job in (self._listen(), self._draw(), self._tab.finished())]
-        try:
-            done, _ = await asyncio.wait(jobs, return_when=asyncio.FIRST_COMPLETED)
-            done.pop().result()
-        finally:
-            await tasks.close()
+        await until_first(self._listen(), self._draw(), self._tab.finished())
 
     async def _listen(self) -> None:
         while True:
