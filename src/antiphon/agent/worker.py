@@ -294,6 +294,7 @@ class SessionWorker:
             data = self._changed_data()
             idle = self._lane.notification(self._lane.enter(status))
             await self.hosted.commit(Entry([idle], data=data))
+            self.hosted.audience.flush()
         except Exception as error:
             logger.error("Could not store the end of a turn: %s", error)
             self._lane.report(failure(RequestError.of(error)))

@@ -53,6 +53,8 @@ class Peer:
         self._ignores_noise = ignores_noise
         self._trivial_bytes = limits.trivial_bytes
         self._send = transport.send
+        self.flush: Callable[[], None] = getattr(transport, "flush", lambda: None)
+        """Write now what was sent, because the other end can get on with it meanwhile."""
         self._ids = count()
         self._sent: dict[RequestId, Call] = {}
         self._received: dict[RequestId, Call] = {}

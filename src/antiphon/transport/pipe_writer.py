@@ -19,8 +19,8 @@ from antiphon.transport import HIGH_WATER
 from antiphon.transport.pipe_reader import PIPE_SIZE, can_poll, post
 
 # With a GIL switch of 5 ms on top, a line waits well under the 20 ms that we promise.
-_TICK = 0.004
-_STALE = 0.003
+_TICK = 0.008
+_STALE = 0.002
 _PARK_AFTER = 1.0  # an idle process does not wake
 
 
@@ -33,7 +33,7 @@ class PipeWriter:
         self._loop = asyncio.get_running_loop()
         self._polled = can_poll(fd)
         self._lines: list[bytes] = []
-        self._unwritten: deque[memoryview] = deque()
+        self._unwritten: deque[bytes | memoryview] = deque()
         self._queued = 0  # changed only by the loop
         self._written = 0  # changed only under the lock
         self._lock = threading.Lock()
@@ -41,7 +41,10 @@ class PipeWriter:
         self._scheduled_at = 0.0
         self._parked = False
         self._closing = False
-        self._wake = threading.Event()
+        # A bare lock, released to wake the thread. Each tick takes the GIL from the loop, and an
+        # `Event` would keep it long enough for the loop to go to sleep on it.
+        self._alarm = threading.Lock()
+        self._alarm.acquire()
         self._progress = asyncio.Event()
         self._finished = asyncio.Event()
         self._set_blocking(False)
@@ -59,9 +62,9 @@ class PipeWriter:
         if not self._scheduled:
             self._scheduled = True
             self._scheduled_at = monotonic()
-            self._loop.call_soon(self.flush)
+            self._loop.call_soon(self._flush_as_scheduled)
             if self._parked:
-                self._wake.set()
+                self._wake()
 
     async def drain(self) -> None:
         while self.backlog > HIGH_WATER and not self._closing:
@@ -72,30 +75,38 @@ class PipeWriter:
         """Write the rest and close the pipe. Past `timeout` the thread is left to finish that."""
         self._closing = True
         self._progress.set()
-        self._wake.set()
+        self._wake()
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._finished.wait()
 
     def flush(self) -> None:
         """Write now what would be written in the next pass of the loop."""
-        self._scheduled = False
-        if self._finished.is_set():
-            self._lines.clear()
+        if not self._lines:
             return
-        if self._polled and not self._closing and self._lock.acquire(blocking=False):
+        if self._polled and not self._closing and self._lock.acquire(False):
             try:
                 self._write()
             finally:
                 self._lock.release()
             self._progress.set()
+        elif self._finished.is_set():
+            self._lines.clear()
         if self._lines or self._unwritten:
-            self._wake.set()
+            self._wake()
+
+    def _flush_as_scheduled(self) -> None:
+        self._scheduled = False
+        self.flush()
+
+    def _wake(self) -> None:
+        if self._alarm.locked():  # only the loop releases it
+            self._alarm.release()
 
     def _write(self) -> None:
         """Write until nothing is left or the pipe would block. The caller holds the lock."""
-        while self._unwritten or self._join_lines():
-            data = self._unwritten.popleft()
+        while self._unwritten or self._lines:
+            data = self._unwritten.popleft() if self._unwritten else self._join_lines()
             try:
                 size = os.write(self._fd, data)
             except BlockingIOError:
@@ -105,31 +116,24 @@ class PipeWriter:
                 post(self._loop, self._on_break)
             self._written += size
             if size < len(data):
-                self._unwritten.appendleft(data[size:])
+                self._unwritten.appendleft(memoryview(data)[size:])
                 return
 
-    def _join_lines(self) -> bool:
+    def _join_lines(self) -> bytes:
         # The loop may append meanwhile, so take exactly the lines that were counted.
         lines = self._lines[:]
-        if not lines:
-            return False
         del self._lines[: len(lines)]
         if len(lines[-1]) > PIPE_SIZE:  # senders drain after such a line; spare it the copy
-            large, lines[-1] = lines[-1], b""
-            self._unwritten += map(memoryview, (b"\n".join(lines), large, b"\n"))
-        else:
-            lines.append(b"")
-            self._unwritten.append(memoryview(b"\n".join(lines)))
-        return True
+            self._unwritten += lines.pop(), b"\n"
+        lines.append(b"")
+        return b"\n".join(lines)
 
     def _watch(self) -> None:
         while not self._closing:
             # While a flush is due the loop may be blocked, and `send` would wake nobody.
             self._parked = monotonic() - self._scheduled_at > _PARK_AFTER and not self._scheduled
-            woken = self._wake.wait(None if self._parked and not self._lines else _TICK)
-            self._wake.clear()
-            stale = self._lines and monotonic() - self._scheduled_at > _STALE
-            if woken or stale or self._unwritten:  # a call just after the timeout was cleared too
+            woken = self._alarm.acquire(True, -1 if self._parked and not self._lines else _TICK)
+            if woken or (self._lines and monotonic() - self._scheduled_at > _STALE):
                 self._write_blocking()
         self._write_blocking()
         self._set_blocking(True)  # the flag is shared with whoever else has the pipe
@@ -139,10 +143,12 @@ class PipeWriter:
     def _write_blocking(self) -> None:
         while self._lines or self._unwritten:
             with self._lock:
-                # Blocking lets one call write megabytes without ever needing the GIL.
-                self._set_blocking(True)
-                self._write()
-                self._set_blocking(False)
+                self._write()  # first, since each system call may cost us a wait for the GIL
+                if self._unwritten:
+                    # Blocking lets one call write megabytes without ever needing the GIL.
+                    self._set_blocking(True)
+                    self._write()
+                    self._set_blocking(False)
             post(self._loop, self._progress.set)
 
     def _set_blocking(self, blocking: bool) -> None:
