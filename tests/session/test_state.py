@@ -249,3 +249,10 @@ def test_a_notice_is_not_history():
 def test_a_session_starts_idle_and_any_other_state_is_busy():
     assert not SessionState().busy
     assert all(fold(v2.StateUpdate(state)).busy for state in ("unknown", "dreaming", "running"))
+
+
+def test_a_plan_erases_text_only_when_its_words_change():
+    state = SessionState()
+    for step, status, erased in [("a", "pending", False), ("a", "completed", False), ("b", "completed", True)]:
+        state.apply(v2.PlanUpdate(v2.PlanItems("p", [v2.PlanEntry(step, "low", status)])))
+        assert state.erased is erased

@@ -171,7 +171,7 @@ class Voice(Asker):
     async def send(self, update: v2.SessionUpdate) -> None:
         """Send any update but those that Antiphon keeps: `state_update` and `replay_complete`."""
         update = self._checked(update)
-        if isinstance(update, v2.StateUpdate | v2.ReplayComplete):
+        if isinstance(update, (v2.StateUpdate, v2.ReplayComplete)):
             raise InvalidValue("Antiphon sends this update itself", "sessionUpdate")
         if isinstance(update, v2.ConfigOptionUpdate):
             check_options(update.config_options)

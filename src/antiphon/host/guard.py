@@ -32,7 +32,7 @@ class Guard(NamedTuple):
         """Raise a `RequestError` unless the client may make this request."""
         if self.watch_only and method not in _WATCHING:
             raise RequestError(INVALID_REQUEST, "Invalid request: this client may only watch")
-        if not isinstance(params, v2.NewSessionRequest | v2.ResumeSessionRequest):
+        if not isinstance(params, (v2.NewSessionRequest, v2.ResumeSessionRequest)):
             return
         if self.watch_only:  # watching sets nothing up
             params.additional_directories = params.mcp_servers = params.system_prompt = UNSET

@@ -191,8 +191,15 @@ def _set_status(state: SessionState, update: v2.StateUpdate) -> None:
 def _set_plan(state: SessionState, update: v2.PlanUpdate) -> None:
     plan = update.plan
     plan_id = str(plan.fields["planId"]) if isinstance(plan, v2.UnknownPlan) else plan.plan_id
-    state.erased |= plan_id in state.plans
-    state.plans[plan_id] = plan
+    old, state.plans[plan_id] = state.plans.get(plan_id), plan
+    state.erased |= old is not None and _wording(old) != _wording(plan)
+
+
+def _wording(plan: v2.AnyPlan) -> object:
+    """A plan without its progress, since ticking a step off loses no text."""
+    if isinstance(plan, v2.PlanItems):
+        return plan.meta, [(entry.content, entry.meta) for entry in plan.entries]
+    return plan
 
 
 def _remove_plan(state: SessionState, update: v2.PlanRemoved) -> None:
