@@ -253,6 +253,10 @@ def test_a_session_starts_idle_and_any_other_state_is_busy():
 
 def test_a_plan_erases_text_only_when_its_words_change():
     state = SessionState()
-    for step, status, erased in [("a", "pending", False), ("a", "completed", False), ("b", "completed", True)]:
+    for step, status, erased in [
+        ("a", "pending", False),
+        ("a", "completed", False),
+        ("b", "completed", True),
+    ]:
         state.apply(v2.PlanUpdate(v2.PlanItems("p", [v2.PlanEntry(step, "low", status)])))
         assert state.erased is erased

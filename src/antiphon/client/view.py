@@ -32,7 +32,7 @@ class View:
             feed.push(update, len(frame or encode(update)))
         if self.on_update:
             self.on_update(update)
-        if type(update) in OBSERVED or item is None:  # an unstable `StateUpdate` is a subclass
+        if item is None or type(update) in OBSERVED:  # an unstable `StateUpdate` is a subclass
             self.endings.observe(update)
 
     def open_feed(self) -> Feed:

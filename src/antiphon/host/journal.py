@@ -66,7 +66,11 @@ class Journal:
 
     def add(self, notification: v2.SessionNotification, size: int) -> None:
         """Fold an update now, and commit it soon."""
-        self._fold(notification)
+        session_id = notification.session_id
+        state = self.tree.states.get(session_id) or self.tree.state_of(session_id)
+        item = state.apply(notification.update)
+        if item is None or item is not self._last_changed:  # most updates go on with one item
+            self._note_change(session_id, item)
         self._pending.append(notification)
         self._log_bytes += size
         if not self._flush_timer:
@@ -106,19 +110,16 @@ class Journal:
     def _has_pending(self) -> bool:
         return bool(self._pending) or self.record != self._stored_record
 
-    def _fold(self, notification: v2.SessionNotification) -> None:
-        session_id = notification.session_id
-        state = self.tree.states.get(session_id) or self.tree.state_of(session_id)
-        item = state.apply(notification.update)
-        if item is None or item is not self._last_changed:
-            self._last_changed = item
-            changed = self._changed.setdefault(session_id, {})
-            if item:
-                changed[item.index] = item
+    def _note_change(self, session_id: str, item: Item | None) -> None:
+        self._last_changed = item
+        changed = self._changed.setdefault(session_id, {})
+        if item:
+            changed[item.index] = item
 
     def _fold_entry(self, entry: Entry) -> None:
         for notification in entry.updates:
-            self._fold(notification)
+            state = self.tree.state_of(notification.session_id)
+            self._note_change(notification.session_id, state.apply(notification.update))
         if entry.keys:
             self.keys |= entry.keys
             self._unsaved.keys |= entry.keys
