@@ -65,6 +65,22 @@ async def test_output_costs_linear_traffic(agent, tmp_path):
     assert sum(map(len, sent)) < 1.4 * len(terminal.output)
 
 
+async def test_output_past_the_limit_is_dropped_and_the_command_goes_on(
+    agent, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("antiphon.agent.terminal.MAX_OUTPUT", 10)
+
+    @agent.on_prompt
+    async def handler(turn):
+        async with turn.tool("Run") as tool:
+            result = await tool.run(python("print('x' * 5_000_000); exit(3)"))
+        await turn.say(f"{result.output}{result.returncode}")
+
+    async with antiphon.connect(agent) as client:
+        result = await (await client.new_session(tmp_path)).prompt("go")
+    assert result.text == "xxxxxxxxxx\n[Output past 10 bytes is not kept]\n3"
+
+
 async def test_cancel_ends_the_whole_tree(agent, tmp_path):
     @agent.on_prompt
     async def handler(turn):
