@@ -1,4 +1,5 @@
 import os
+import signal
 from functools import partial
 
 import pytest
@@ -19,6 +20,8 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    # A run in a shell's background inherits SIGINT as ignored, and so would the tests' children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "faulty_peer: the test's own peer sends invalid messages")
     config.addinivalue_line("markers", "breaks(*ids): rules that the test makes Antiphon break")
     config.addinivalue_line("markers", "network: an interop test that also runs on loopback")

@@ -67,11 +67,11 @@ class _Loop:
         outcome = self._thread.submit(run_loop)
         try:
             return outcome.result()
-        except KeyboardInterrupt:
-            loop = self._runner.get_loop()
-            loop.call_soon_threadsafe(loop.stop)
-            outcome.exception()
-            raise
+        finally:
+            if not outcome.done():  # the wait was interrupted
+                loop = self._runner.get_loop()
+                loop.call_soon_threadsafe(loop.stop)
+                outcome.exception()
 
 
 class _Blocking:
