@@ -47,3 +47,16 @@ def test_no_database_library_loads_before_it_is_used():
     program = "import sys, antiphon.store as s; s.open_store(':memory:', ''); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"sqlite3", "psycopg", "platformdirs"} & set(modules)
+
+
+@pytest.mark.parametrize(
+    "setting", ["host=db password=secret", "password = secret", '"postgresql://u:secret@db/a"']
+)
+def test_a_database_that_is_named_wrongly_is_not_taken_for_a_file(setting):
+    with pytest.raises(StoreError, match="begins with postgresql://") as raised:
+        open_store(setting, "tester")
+    assert "secret" not in str(raised.value)
+
+
+def test_spaces_around_a_url_do_not_count():
+    assert open_store(" postgresql://u:secret@db/a\n", "tester").shared

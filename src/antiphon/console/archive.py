@@ -17,6 +17,7 @@ from antiphon.store import (
     SessionRecord,
     Store,
     default_path,
+    names_a_database,
     open_store,
 )
 from antiphon.store.contract import whole
@@ -69,7 +70,7 @@ class Archive:
         if not self._setting:
             files = sorted(Path(default_path("any")).parent.glob("*.db"))
             self._stores = {file.stem: open_store(file, "") for file in files}
-        elif "://" in self._setting or Path(self._setting).expanduser().exists():
+        elif names_a_database(self._setting) or Path(self._setting).expanduser().exists():
             self._stores = {"": open_store(self._setting, "")}
         else:  # opening would create it
             raise StoreError(f"There is no store at {self._setting}")

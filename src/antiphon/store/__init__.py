@@ -45,13 +45,21 @@ def open_store(setting: StoreSetting, name: str) -> Store:
     setting = setting if setting not in (None, "") else os.environ.get("ANTIPHON_STORE")
     if setting == ":memory:":
         return MemoryStore()
-    if isinstance(setting, str) and (url := re.match(r"(\w[\w+]+)://", setting)):
-        return _open_url(setting, scheme=url[1])
+    if isinstance(setting, str) and names_a_database(setting):
+        # Not taken for a path, whose name would show the password, even if it is no good URL.
+        if not (url := re.match(r"(\w[\w+]+)://", setting.strip())):
+            raise StoreError("A PostgreSQL store is a URL that begins with postgresql://")
+        return _open_url(setting.strip(), scheme=url[1])
     if setting is None or isinstance(setting, str | os.PathLike):
         from antiphon.store.sqlite import SqliteStore
 
         return SqliteStore(setting or default_path(name))
     return setting
+
+
+def names_a_database(setting: str) -> bool:
+    """Whether `setting` looks like a URL or like libpq's `host=… password=…`, and not a path."""
+    return bool(re.search(r"\w\w://|(^|\s)(host|dbname|password)\s*=", setting))
 
 
 def default_path(name: str) -> str:
