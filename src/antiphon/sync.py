@@ -195,6 +195,13 @@ class Connection(_Blocking):
             self._loop.run(lambda: resume(session_id, cwd, replay=replay, **setup)), self._loop
         )
 
+    def fork_session(
+        self, session_id: str, cwd: Folder | None = None, **setup: Unpack[SessionSetup]
+    ) -> Session:
+        """Copy a session, and open the copy. Needs `unstable`."""
+        fork = self._inner.fork_session
+        return Session(self._loop.run(lambda: fork(session_id, cwd, **setup)), self._loop)
+
     def list_sessions(self, cwd: Folder | None = None) -> list[v2.SessionInfo]:
         """Return the agent's sessions, or those of one folder."""
 
@@ -203,6 +210,12 @@ class Connection(_Blocking):
 
         return self._loop.run(collect)
 
+    @property
+    def last_auth_status(self) -> v2.AuthStatus | None:
+        """What the agent last said about the login, asked or unasked."""
+        return self._inner.last_auth_status
+
+    wait_closed = _blocking(async_connection.Connection.wait_closed)
     set_title = _blocking(async_connection.Connection.set_title)
     delete_session = _blocking(async_connection.Connection.delete_session)
     login = _blocking(async_connection.Connection.login)

@@ -59,7 +59,7 @@ class Context(Asker):
 
     def _put(self, call: Call) -> None:
         if not client_takes(self.capabilities, call.method, call.params):
-            raise NotSupported(f"The client does not support this {call.method}")
+            raise NotSupported(f"The client does not support this kind of {call.method} request")
         self._caller.client.request(call)
 
     async def _elicit(self, request: v2.FormElicitation | v2.UrlElicitation) -> Any:

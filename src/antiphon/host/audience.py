@@ -90,7 +90,8 @@ class Audience:
                 copies[caller] = self._copy(question, caller)
                 caller.client.request(copies[caller])
         if actors and not able and not self._questions.get(question, True):
-            self._settle(question, NotSupported(f"The client does not support this {method}"))
+            problem = f"The client does not support this kind of {method} request"
+            self._settle(question, NotSupported(problem))
 
     def _copy(self, question: Call, caller: Caller) -> Call:
         def answered(outcome: Any) -> None:

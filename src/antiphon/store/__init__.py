@@ -77,8 +77,8 @@ def default_path(name: str) -> str:
 def _open_url(url: str, scheme: str) -> Store:
     if scheme not in ("postgresql", "postgres"):  # the rest of the URL may hold a password
         raise StoreError(f"A store is a path, a postgresql:// URL or :memory:, not {scheme}://")
-    with needs_extra("postgres", "A PostgreSQL store"):
-        from antiphon.store.postgres import PostgresStore
+    from antiphon.store.postgres import PostgresStore
+
     if lease := re.search(r"(?<=[?&])lease=([1-9]\d{0,4}(?:\.\d+)?)(&|$)", url):  # not libpq's
         return PostgresStore(url.replace(lease[0], "").rstrip("?&"), lease=float(lease[1]))
     return PostgresStore(url)

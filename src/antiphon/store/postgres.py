@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
+from antiphon.extras import needs_extra
 from antiphon.protocol.codec import encode
 from antiphon.protocol.errors import StoreError
-from antiphon.store import postgres_schema as sql
 from antiphon.store.contract import (
     Claim,
     ClaimLost,
@@ -23,8 +23,11 @@ from antiphon.store.contract import (
     SessionMissing,
     SessionRecord,
 )
-from antiphon.store.postgres_link import RETRY_AFTER, Address, Link, Unavailable
 from antiphon.store.rows import UNREADABLE, pack, record_of, unpack
+
+with needs_extra("postgres", "A PostgreSQL store"):
+    from antiphon.store import postgres_schema as sql
+    from antiphon.store.postgres_link import RETRY_AFTER, Address, Link, Unavailable
 
 
 @dataclass
