@@ -83,14 +83,3 @@ def test_a_failure_to_connect_leaves_nothing_open(run):
     def converse():
         with pytest.raises(antiphon.ConnectionClosed, match="Cannot start"):
             antiphon.sync.connect([os.devnull])
-
-
-def test_a_stored_session_is_forked(tmp_path):
-    agent = antiphon.Agent("forking", unstable=True)
-    agent.on_prompt(lambda turn: turn.usage(1, 2))
-    with antiphon.sync.connect(agent, unstable=True) as client:
-        session = client.new_session(tmp_path)
-        session.prompt("one").result()
-        session.close()
-        copy = client.fork_session(session.id)
-    assert (copy.id != session.id, copy.state.messages[0].text) == (True, "one")

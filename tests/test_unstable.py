@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import antiphon
+import antiphon.sync
 from antiphon.host.guard import Guard
 from antiphon.protocol import unstable, v2
 from antiphon.transport.memory import MemoryTransport
@@ -380,3 +381,14 @@ async def test_a_session_that_another_server_owns_can_be_forked(postgres_url, tm
         fork = await (await two.resume_session(source.id)).fork()
         await fork.prompt("Second")
         assert (texts(source), texts(fork)) == (["First"], ["First", "Second"])
+
+
+def test_the_sync_client_forks_a_stored_session(tmp_path):
+    agent = antiphon.Agent("forking", unstable=True)
+    agent.on_prompt(lambda turn: turn.usage(1, 2))
+    with antiphon.sync.connect(agent, unstable=True) as client:
+        session = client.new_session(tmp_path)
+        session.prompt("one").result()
+        session.close()
+        copy = client.fork_session(session.id)
+    assert (copy.id != session.id, copy.state.messages[0].text) == (True, "one")

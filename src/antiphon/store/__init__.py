@@ -6,7 +6,6 @@ import os
 import re
 from typing import TypeAlias
 
-from antiphon.extras import needs_extra
 from antiphon.protocol.errors import StoreError
 from antiphon.store.contract import (
     Claim,
