@@ -54,6 +54,25 @@ async def _cancelled_on_sigterm(work: Coroutine[Any, Any, bool | None]) -> bool 
     return await work
 
 
+async def cancelled_on_interrupt(work: Coroutine[Any, Any, bool | None]) -> bool | None:
+    """Let every Ctrl-C cancel. asyncio raises a second one anywhere, even within a redraw."""
+    import asyncio
+    import signal
+
+    if sys.platform == "win32" or not (task := asyncio.current_task()):
+        return await work
+    interrupts: list[bool] = []
+    asyncio.get_running_loop().add_signal_handler(
+        signal.SIGINT, lambda: interrupts.append(task.cancel())
+    )
+    try:
+        return await work
+    except asyncio.CancelledError:
+        if interrupts:
+            sys.exit(INTERRUPTED)
+        raise
+
+
 def fail(problem: object, status: int = FAILURE) -> NoReturn:
     from antiphon.session.ansi import strip_ansi
 
