@@ -59,12 +59,10 @@ async def cancelled_on_interrupt(work: Coroutine[Any, Any, bool | None]) -> bool
     import asyncio
     import signal
 
-    if sys.platform == "win32" or not (task := asyncio.current_task()):
-        return await work
     interrupts: list[bool] = []
-    asyncio.get_running_loop().add_signal_handler(
-        signal.SIGINT, lambda: interrupts.append(task.cancel())
-    )
+    if sys.platform != "win32" and (task := asyncio.current_task()):
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, lambda: interrupts.append(task.cancel()))
     try:
         return await work
     except asyncio.CancelledError:
