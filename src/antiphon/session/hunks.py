@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import io
 from bisect import bisect
-from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate, takewhile
-from operator import add, eq
+from itertools import accumulate
+from operator import add
 from typing import Final, NamedTuple
 
 CONTEXT: Final = 3
@@ -25,11 +24,11 @@ class Hunk(NamedTuple):
 
     @property
     def old_text(self) -> str:
-        return "".join(line[1:] for line in self.lines if line[0] != "+")
+        return "".join([line[1:] for line in self.lines if line[0] != "+"])
 
     @property
     def new_text(self) -> str:
-        return "".join(line[1:] for line in self.lines if line[0] != "-")
+        return "".join([line[1:] for line in self.lines if line[0] != "-"])
 
 
 class _Edit(NamedTuple):
@@ -62,15 +61,20 @@ def hunks_between(old_text: str, new_text: str) -> list[Hunk] | None:
 
 
 def _edits(old: list[str], new: list[str]) -> list[_Edit] | None:
-    from difflib import SequenceMatcher
-
     edits, steps = [], 0
-    for old_from, old_to, new_from, new_to in _stretches(old, new):
-        matcher = SequenceMatcher(None, old[old_from:old_to], new[new_from:new_to])
+    for stretch in _stretches(old, new):
+        old_from, old_to, new_from, new_to = stretch
+        before, after = old[old_from:old_to], new[new_from:new_to]
+        if set(before).isdisjoint(after):  # as most are, and then there is nothing to search for
+            edits.append(stretch)
+            continue
+        from difflib import SequenceMatcher
+
+        matcher = SequenceMatcher(None, before, after)
         # A search visits each old line, and each place where the new text has that line.
         places: dict[str, list[int]] = matcher.b2j  # type: ignore[attr-defined]
-        cost = [0, *accumulate(1 + len(places.get(line, ())) for line in old[old_from:old_to])]
-        regions = [_Edit(0, old_to - old_from, 0, new_to - new_from)]
+        cost = [0, *accumulate(1 + len(places.get(line, ())) for line in before)]
+        regions = [_Edit(0, len(before), 0, len(after))]
         while regions:
             region = regions.pop()
             steps += cost[region.old_end] - cost[region.old_start]
@@ -87,36 +91,50 @@ def _edits(old: list[str], new: list[str]) -> list[_Edit] | None:
 
 def _stretches(old: list[str], new: list[str]) -> Iterator[_Edit]:
     """Yield the parts that differ. difflib is quadratic, so it gets only those, one at a time."""
-    head = _common(old, new)
-    tail = _common(old[head:][::-1], new[head:][::-1])
-    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
-    old_from = new_from = 0
-    for old_to, new_to in [*_anchors(old, new), (len(old), len(new))]:
+    whole = _trimmed(old, new, 0, len(old), 0, len(new))
+    old_from, new_from = whole.old_start, whole.new_start
+    for old_to, new_to in [*_anchors(old, new, whole), (whole.old_end, whole.new_end)]:
         if old[old_from:old_to] != new[new_from:new_to]:
-            yield _Edit(head + old_from, head + old_to, head + new_from, head + new_to)
+            yield _trimmed(old, new, old_from, old_to, new_from, new_to)
         old_from, new_from = old_to + 1, new_to + 1
 
 
-def _anchors(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+def _trimmed(
+    old: list[str], new: list[str], old_from: int, old_to: int, new_from: int, new_to: int
+) -> _Edit:
+    """Return a stretch without the lines that both sides start or end with."""
+    while old_from < old_to and new_from < new_to and old[old_from] == new[new_from]:
+        old_from, new_from = old_from + 1, new_from + 1
+    while old_from < old_to and new_from < new_to and old[old_to - 1] == new[new_to - 1]:
+        old_to, new_to = old_to - 1, new_to - 1
+    return _Edit(old_from, old_to, new_from, new_to)
+
+
+def _anchors(old: list[str], new: list[str], within: _Edit) -> list[tuple[int, int]]:
     """Return the most lines that each text has once and both in one order (patience diff)."""
-    in_old, in_new = Counter(old), Counter(new)
-    place = {line: at for at, line in enumerate(new) if in_new[line] == in_old[line] == 1}
+    in_old = _places(old, within.old_start, within.old_end)
+    in_new = _places(new, within.new_start, within.new_end)
     ends: list[int] = []  # for each length of chain, the least new position that ends one
     pairs = []
-    for old_at, line in enumerate(old):
-        if line in place:
-            length = bisect(ends, place[line])
-            ends[length : length + 1] = [place[line]]
-            pairs.append((length, old_at, place[line]))
-    chain: list[tuple[int, int]] = []
-    for length, old_at, new_at in reversed(pairs):
-        if length == len(ends) - len(chain) - 1:
-            chain.append((old_at, new_at))
+    for line, old_at in in_old.items():
+        if old_at is not None and (new_at := in_new.get(line)) is not None:
+            length = bisect(ends, new_at)
+            ends[length : length + 1] = [new_at]
+            pairs.append((length, (old_at, new_at)))
+    chain, wanted = [], len(ends) - 1
+    for length, pair in reversed(pairs):
+        if length == wanted:
+            chain.append(pair)
+            wanted -= 1
     return chain[::-1]
 
 
-def _common(old: list[str], new: list[str]) -> int:
-    return sum(takewhile(bool, map(eq, old, new)))
+def _places(lines: list[str], start: int, end: int) -> dict[str, int | None]:
+    """Return where each line is, or None for one that is repeated."""
+    places: dict[str, int | None] = {}
+    for at, line in enumerate(lines[start:end], start):
+        places[line] = None if line in places else at
+    return places
 
 
 def _hunk(old: list[str], new: list[str], edits: list[_Edit]) -> Hunk:

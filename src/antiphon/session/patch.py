@@ -14,7 +14,9 @@ _NO_FILE: Final = "/dev/null"
 _NO_NEWLINE: Final = "\n\\ No newline at end of file\n"
 _ESCAPES: Final = dict(zip(b'\a\b\t\n\v\f\r"\\', 'abtnvfr"\\', strict=True))
 _UNESCAPES: Final = {letter.encode(): byte for byte, letter in _ESCAPES.items()}
-_HUNK_START: Final = r"@@ -(\d{1,18})(?:,\d+)? \+(\d{1,18})(?:,\d+)? @@"
+_SECTION_START: Final = re.compile(r"(?m)^diff --git ")
+_NAMING: Final = re.compile(r"(---|\+\+\+|(?:rename|copy) (?:from|to)) ([^\t\n]*)")
+_HUNK_START: Final = re.compile(r"@@ -(\d{1,18})(?:,\d+)? \+(\d{1,18})(?:,\d+)? @@")
 
 
 class FilePatch(NamedTuple):
@@ -39,17 +41,18 @@ def write_section(
     elif isinstance(change, v2.FileDeleted):
         parts.append(f"deleted file mode {mode}\n")
         new = _NO_FILE
-    elif isinstance(change, v2.FileMoved | v2.FileCopied):
+    elif isinstance(change, (v2.FileMoved, v2.FileCopied)):
         verb = "rename" if isinstance(change, v2.FileMoved) else "copy"
         parts.append(f"{verb} from {old}\n{verb} to {new}\n")
     elif not hunks:
         return ""
     if hunks:
         # Git ends a name that has a space with a tab.
-        old, new = (f"{name}\t" if " " in name else name for name in (old, new))
+        old, new = old + "\t" * (" " in old), new + "\t" * (" " in new)
         parts.append(f"--- {old}\n+++ {new}\n")
     for hunk in hunks:
-        old_count, new_count = (sum(line[0] != mark for line in hunk.lines) for mark in "+-")
+        marks = [line[0] for line in hunk.lines]
+        old_count, new_count = len(marks) - marks.count("+"), len(marks) - marks.count("-")
         parts.append(f"@@ -{hunk.old_start},{old_count} +{hunk.new_start},{new_count} @@\n")
         parts += [line if line[-1] == "\n" else line + _NO_NEWLINE for line in hunk.lines]
     return "".join(parts)
@@ -61,7 +64,7 @@ def parse_patch(patch: v2.DiffPatch | str | object) -> list[FilePatch]:
         patch = patch.text
     if not isinstance(patch, str):
         return []
-    return [_section(text) for text in re.split(r"(?m)^diff --git ", patch)[1:]]
+    return [_section(text) for text in _SECTION_START.split(patch)[1:]]
 
 
 def _section(text: str) -> FilePatch:
@@ -70,11 +73,11 @@ def _section(text: str) -> FilePatch:
     old_path = path = _unquoted(names[: len(names.rstrip("\n")) // 2])
     hunks: list[Hunk] = []
     for line in lines:
-        if line[0] == "@" and (start := re.match(_HUNK_START, line)):
+        if line[0] == "@" and (start := _HUNK_START.match(line)):
             hunks.append(Hunk(int(start[1]), int(start[2]), []))
         elif hunks:
             _extend(hunks[-1].lines, line)
-        elif named := re.match(r"(---|\+\+\+|(?:rename|copy) (?:from|to)) ([^\t\n]*)", line):
+        elif named := _NAMING.match(line):
             if named[2] == _NO_FILE:
                 continue
             if named[1].endswith(("---", "from")):
@@ -94,8 +97,9 @@ def _extend(lines: list[str], line: str) -> None:
 
 
 def _quoted(path: str) -> str:
-    escaped = "".join(map(_escaped, path.encode()))
-    return path if escaped == path else f'"{escaped}"'
+    if path.isascii() and path.isprintable() and '"' not in path and "\\" not in path:
+        return path
+    return '"' + "".join(map(_escaped, path.encode())) + '"'
 
 
 def _escaped(byte: int) -> str:

@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from antiphon.protocol import v1, v2
 from antiphon.session.diff import parse_patch, text_diff
+from antiphon.session.hunks import hunks_between
 from antiphon.v1.convert import fenced
 
 Edit = tuple[str, str]
@@ -28,7 +29,7 @@ def diffs_up(
         edits = [(diff.old_text or "", diff.new_text) for diff in diffs]
         whole = _whole_texts(on_disk or "", edits, applied)
         if whole is None:
-            return [v2.Diff([v2.FileModified(path)], meta=diffs[0].meta), *_unplaced(path, edits)]
+            return [v2.Diff([v2.FileModified(path)], meta=diffs[0].meta), *_unplaced(edits)]
         diff = text_diff(path, *whole)
     diff.meta = diffs[0].meta
     return [diff]
@@ -53,9 +54,9 @@ def _replaced(text: str, edits: list[Edit]) -> str | None:
     return text
 
 
-def _unplaced(path: str, edits: list[Edit]) -> Iterator[v2.ToolOutput]:
-    files = (file for edit in edits for file in parse_patch(text_diff(path, *edit).patch))
-    hunks = ["".join(map(_ended, hunk.lines)) for file in files for hunk in file.hunks]
+def _unplaced(edits: list[Edit]) -> Iterator[v2.ToolOutput]:
+    found = (hunk for edit in edits for hunk in hunks_between(*edit) or ())
+    hunks = ["".join(map(_ended, hunk.lines)) for hunk in found]
     if hunks:
         yield v2.ToolOutput(v2.TextContent(fenced("...\n".join(hunks), "diff")))
 
