@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.v1_wire import CWD, SESSION, text
+from tests.support.v1_wire import CWD, SESSION, UpWire, text
 
 ALL = {"loadSession": True, "sessionCapabilities": {"resume": {}, "close": {}, "list": {}}}
 MODES = {
@@ -98,6 +98,35 @@ async def test_modes_are_an_option_whose_setter_is_set_mode(up):
     assert wire.client.outcome(sent)["configOptions"] == [modes | {"currentValue": "plan"}, own]
     assert [u["configOptions"][0]["currentValue"] for u in wire.client.updates()] == ["plan", "ask"]
     assert wire.client.outcome(set_option(wire.client, "mode", "no such")) == -32602
+
+
+@pytest.mark.breaks("EXT-1")  # no schema has the method, but the agent asked for it
+async def test_models_are_an_option_whose_setter_is_set_model():
+    wire = UpWire()
+    wire.initialize()
+    listed = [{"modelId": "big", "name": "Big"}, {"modelId": "small", "name": "Small"}]
+    models = {"currentModelId": "big", "availableModels": listed}
+    mode, model = wire.new_session(modes=MODES, models=models)["configOptions"]
+    sent = set_option(wire.client, model["configId"], "small")
+
+    assert wire.agent.answer("session/set_model") == {"sessionId": SESSION, "modelId": "small"}
+    assert (model["category"], model["currentValue"]) == ("model", "big")
+    assert wire.client.outcome(sent)["configOptions"] == [mode, model | {"currentValue": "small"}]
+
+
+@pytest.mark.parametrize(("loads", "kept"), [(True, ["b", "c"]), (False, ["a", "b", "c"])])
+async def test_old_closed_sessions_are_forgotten_if_the_agent_has_them(
+    up, monkeypatch, loads, kept
+):
+    monkeypatch.setattr("antiphon.v1.up.connection.MAX_CLOSED_SESSIONS", 2)
+    wire = up(session=False, loadSession=loads)
+    for name in "abc":
+        wire.client.request("session/new", cwd=CWD)
+        wire.agent.answer("session/new", sessionId=name)
+        wire.client.request("session/close", sessionId=name)
+
+    listed = wire.client.outcome(wire.client.request("session/list"))["sessions"]
+    assert sorted(info["sessionId"] for info in listed) == kept
 
 
 async def test_an_agent_with_a_mode_option_gets_no_second_one(up):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Final, TypeVar
 
-from msgspec import UNSET, structs
+from msgspec import UNSET
 
 from antiphon.protocol import v1, v2
 from antiphon.protocol.codec import to_json
@@ -18,9 +18,9 @@ SWITCH: Final = {"on": True, "off": False}
 """The values of the select that stands for a boolean option, for a client without booleans."""
 
 
-def mode_option(options: Iterable[v2.ConfigOption]) -> v2.SelectOption | None:
+def select_of(options: Iterable[v2.ConfigOption], category: str) -> v2.SelectOption | None:
     selects = (option for option in options if isinstance(option, v2.SelectOption))
-    return next((option for option in selects if option.category == "mode"), None)
+    return next((option for option in selects if option.category == category), None)
 
 
 def _unique(items: Iterable[T], key: Callable[[T], str], seen: set[str]) -> list[T]:
@@ -33,10 +33,10 @@ def _unique(items: Iterable[T], key: Callable[[T], str], seen: set[str]) -> list
 
 
 def options_up(options: Iterable[v1.ConfigOption]) -> list[v2.ConfigOption]:
-    return [_option_up(option) for option in _unique(options, lambda option: option.id, set())]
+    return [option_up(option) for option in _unique(options, lambda option: option.id, set())]
 
 
-def _option_up(option: v1.ConfigOption) -> Any:
+def option_up(option: v1.ConfigOption) -> Any:
     if isinstance(option, v1.BooleanOption):
         return recast(v2.BooleanOption, option, configId=option.id)
     return recast(v2.SelectOption, option, configId=option.id, options=_repaired(option))
@@ -56,21 +56,6 @@ def _repaired(option: v1.SelectOption) -> list[Any]:
     if option.current_value not in values:
         innermost.append(v1.Choice(option.current_value, option.current_value))
     return repaired
-
-
-def modes_up(modes: v1.SessionModeState, config_id: str) -> v2.SelectOption:
-    listed = [v1.Choice(m.id, m.name, m.description, m.meta) for m in modes.available_modes]
-    option = v1.SelectOption(config_id, "Mode", modes.current_mode_id, listed, category="mode")
-    result: v2.SelectOption = _option_up(option)
-    return result
-
-
-def with_value(option: v2.SelectOption, value: str) -> v2.SelectOption:
-    """Return `option` set to `value`, which joins the choices if the agent never listed it."""
-    listed = choices(option)
-    if any(choice.value == value for choice in listed):
-        return structs.replace(option, current_value=value)
-    return structs.replace(option, current_value=value, options=[*listed, v2.Choice(value, value)])
 
 
 def options_down(options: Iterable[v2.ConfigOption], *, booleans: bool) -> list[v1.ConfigOption]:

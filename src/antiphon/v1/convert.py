@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import Any
+from typing import Any, Final, get_args
 
 from msgspec import UNSET, UnsetType
 
@@ -14,11 +13,14 @@ from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.codec import decode, encode, to_json
 from antiphon.protocol.errors import InvalidValue, RequestError
 from antiphon.protocol.model import AbsolutePath, DateTime
-from antiphon.protocol.reader import read
 from antiphon.protocol.uris import pure_path, valid_uri
 
 Later = Callable[[float, Callable[[], object]], object]
 """Calls a function after some seconds, as `loop.call_later` does."""
+
+# Formats that v2 demands and v1 does not.
+_ABSOLUTE: Final = re.compile(get_args(AbsolutePath)[1].pattern)
+_TIME: Final = re.compile(get_args(DateTime)[1].pattern)
 
 
 def recast(shape: Any, value: Any, **replaced: Any) -> Any:
@@ -60,21 +62,17 @@ def send(call: Call, to: Endpoint, onward: Call) -> None:
         call.id = onward.id
 
 
-def fits(form: Any, text: Any) -> bool:
-    """Whether `text` has a format that v2 demands and v1 does not."""
-    with suppress(InvalidValue):
-        read(form, text, strict=True)
-        return True
-    return False
+def is_absolute(path: str) -> bool:
+    return _ABSOLUTE.search(path) is not None
 
 
 def time_up(time: str | UnsetType | None) -> str | UnsetType | None:
     """A time without a zone names no instant, so it is dropped."""
-    return time if time is None or fits(DateTime, time) else UNSET
+    return time if time is None or (time and _TIME.search(time)) else UNSET
 
 
 def path_up(path: str, cwd: str) -> str:
-    return path if fits(AbsolutePath, path) else str(pure_path(cwd) / path)
+    return path if is_absolute(path) else str(pure_path(cwd) / path)
 
 
 def block_up(block: v1.ContentBlock, cwd: str) -> v2.ContentBlock:
@@ -96,7 +94,7 @@ def block_down(block: v2.ContentBlock) -> v1.ContentBlock | None:
 
 
 def blocks_down(blocks: Iterable[v2.ContentBlock]) -> list[v1.ContentBlock]:
-    return [block for block in map(block_down, blocks) if block]
+    return list(filter(None, map(block_down, blocks)))
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from antiphon.protocol import editor_files, v1, v2
 from antiphon.protocol.call import Call
@@ -53,40 +53,38 @@ class AgentSide:
     def update(self, notification: v2.SessionNotification, frame: bytes | None) -> None:
         session_id, update = notification.session_id, notification.update
         view = self.views.get(session_id) or self.view_of(session_id)
+        kind = type(update)
         if isinstance(update, _STREAMED) and not view.hidden:
-            # The hot path: such a chunk is valid v1 as it is, so its frame passes untouched.
-            said = type(update) is v2.AgentMessageChunk
-            messages = view.state.agent_messages if said else view.state.thoughts
-            block, message = update.content, messages.get(update.message_id)
-            if (
-                message is not None
-                and type(block) is v2.TextContent
-                and not block.annotations
-                and view.messages.ids.get(message.index) == update.message_id
-            ):
-                message.content.append(block)
+            block = update.content
+            if type(block) is v2.TextContent and not block.annotations:
+                # The hot path: such a chunk is valid v1 as it is, so its frame passes untouched.
+                said = kind is v2.AgentMessageChunk
+                messages = view.state.agent_messages if said else view.state.thoughts
+                message: Any = messages.get(update.message_id)
+                if message:
+                    message.content.append(block)
+                else:
+                    message = view.state.apply(update)
+                shown_id = view.messages.ids.get(message.index) or view.messages.id_of(message)
+                if shown_id != update.message_id:
+                    renamed = structs.replace(update, message_id=shown_id)
+                    notification, frame = structs.replace(notification, update=renamed), None
                 self.editor.endpoint.update(notification, frame)
                 return
-        if type(update) in OBSERVED and session_id in self.prompts:
-            self._observe(view, update)
-            return
-        if type(update) is v2.SubagentUpdate and update.session_id not in self.views:
+        elif kind in OBSERVED and (prompts := self.prompts.get(session_id)):
+            if isinstance(update, v2.StateUpdate):
+                if update.state == "idle" and (view.state.tool_calls or view.state.subagents):
+                    self.flush(session_id)
+                prompts.on_state(update)
+                return
+            if session_id not in self.replaying:
+                prompts.on_user_message(update)
+                return
+        elif type(update) is v2.SubagentUpdate and update.session_id not in self.views:
             self.views[update.session_id] = View(self.editor, update.session_id, view)
-        elif type(update) is v2.ReplayComplete:
+        elif kind is v2.ReplayComplete:
             self.replaying.discard(session_id)
         view.show(update, notification.meta)
-
-    def _observe(self, view: View, update: Any) -> None:
-        prompts = self.prompts[view.session_id]
-        if type(update) is v2.StateUpdate:
-            if update.state == "idle" and (view.state.tool_calls or view.state.subagents):
-                self.flush(view.session_id)
-        elif view.session_id in self.replaying:
-            view.show(update)
-            return
-        else:
-            prompts.on_user_message(update)
-        prompts.observe(update)
 
     def request(self, call: Call) -> None:
         client = self.editor.endpoint

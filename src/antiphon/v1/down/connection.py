@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Final
 
+from msgspec import UNSET
+
 from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call, Endpoint
 from antiphon.protocol.errors import INVALID_REQUEST, InvalidValue, RequestError
@@ -147,17 +149,18 @@ class Down:
         session_id = request.session_id
         if not request.prompt:
             raise InvalidValue("needs at least one block", "prompt")
-        blocks = [block_up(block, self._cwds.get(session_id, "/")) for block in request.prompt]
-        prompt = v2.PromptRequest(session_id, blocks, meta=request.meta)
-        if session_id in self.agent_side.prompts:
-            self.agent_side.prompts[session_id].send(call, prompt)
+        cwd = self._cwds.get(session_id, "/")
+        blocks = [block_up(block, cwd) for block in request.prompt]
+        prompt = v2.PromptRequest(session_id, blocks, UNSET, request.meta)
+        if prompts := self.agent_side.prompts.get(session_id):
+            prompts.send(call, prompt)
         else:  # the agent has the right error for this
             forward(call, self.agent, call.method, prompt)
 
     def _set_mode(self, call: Call) -> None:
         request: v1.SetSessionModeRequest = call.params
         view = self._active_view(request.session_id)
-        mode = config.mode_option(view.state.config_options)
+        mode = config.select_of(view.state.config_options, "mode")
         if mode is None:
             raise RequestError.invalid_params("this session has no modes")
         self._set(call, view, mode.config_id, request.mode_id, lambda: v1.Empty())

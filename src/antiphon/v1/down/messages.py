@@ -28,9 +28,12 @@ class Messages:
         self, message: Message, blocks: Iterable[v2.ContentBlock], meta: Any = UNSET
     ) -> None:
         for block in blocks_down(blocks):
-            if message.index not in self.ids:
-                self.ids[message.index] = self._unused(message.id)
-            self._send(_CHUNKS[message.role](block, self.ids[message.index], meta))
+            self._send(_CHUNKS[message.role](block, self.id_of(message), meta))
+
+    def id_of(self, message: Message) -> str:
+        if message.index not in self.ids:
+            self.ids[message.index] = self._unused(message.id)
+        return self.ids[message.index]
 
     def replace(self, message: Message, shown: Content) -> None:
         """Send what `message` adds to the `shown` content, or else all of it as a new message."""

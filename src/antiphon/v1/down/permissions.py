@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Final, get_args
 
-from msgspec import UNSET
-
 from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call
 from antiphon.session import ToolCall
@@ -36,9 +34,7 @@ def ask_permission(view: View, call: Call) -> None:
             allowed = any(o.option_id == chosen and o.kind.startswith("allow") for o in options)
             view.show(v2.ToolCallUpdate(tool_call.id, status="completed" if allowed else "failed"))
         elif notes or retitled:
-            now = view.tools.whole(tool_call)
-            content = (now.content or []) if notes else UNSET
-            view.send(v1.ToolCallUpdate(now.tool_call_id, title=now.title, content=content))
+            view.tools.restore(tool_call, with_content=bool(notes))
 
     def answered(answer: Any) -> None:
         if not call.withdrawn:

@@ -26,7 +26,7 @@ class Prompts:
         self._open: dict[Call, OpenPrompt] = {}
         self._unanswered = 0
         self._own_messages: set[str] = set()
-        self._maybe_echoes: list[v2.UserMessage | v2.UserMessageChunk] = []
+        self._maybe_echoes: list[Any] = []
         self._busy = False
 
     def send(self, call: Call, request: v2.PromptRequest) -> None:
@@ -38,16 +38,13 @@ class Prompts:
 
         def answered(outcome: Any) -> None:
             self._unanswered -= 1
-            if not isinstance(outcome, Exception):
-                self._own_messages.add(outcome.message_id)
-            if not self._unanswered:
-                held, self._maybe_echoes = self._maybe_echoes, []
-                for update in held:
-                    self.on_user_message(update)
             if isinstance(outcome, Exception):
+                self._show_others()
                 cancelled = getattr(outcome, "code", None) == REQUEST_CANCELLED
                 self._finish(call, v1.PromptResponse("cancelled") if cancelled else outcome)
                 return
+            self._own_messages.add(outcome.message_id)
+            self._show_others()
             self._endings.answered(prompt, outcome.message_id)
             if call.withdrawn and not call.finished:
                 stop()
@@ -65,26 +62,29 @@ class Prompts:
         self._endings.cancel_sent()
         self._agent.notify(v2.SESSION_CANCEL.name, notification)
 
-    def on_user_message(self, update: v2.UserMessage | v2.UserMessageChunk) -> None:
-        """Show a live message, unless it echoes a prompt that this client has drawn itself."""
-        if update.message_id in self._own_messages:
-            return
-        if self._unanswered:
-            self._maybe_echoes.append(update)
-        else:
-            self._show(update)
+    def on_user_message(self, update: v2.SessionUpdate) -> None:
+        self._maybe_echoes.append(update)
+        self._show_others()
+        self._endings.observe(update)
 
-    def observe(self, update: v2.StateUpdate | v2.UserMessage | v2.UserMessageChunk) -> None:
-        if isinstance(update, v2.StateUpdate):
-            was_busy, self._busy = self._busy, update.state != "idle"
-            if was_busy and update.stop_reason == "error" and not self._open:
-                # No prompt of this client will carry the failure.
-                self._show(v2.Notice("error", _error(update).message or "The agent failed"))
+    def on_state(self, update: v2.StateUpdate) -> None:
+        was_busy, self._busy = self._busy, update.state != "idle"
+        if was_busy and update.stop_reason == "error" and not self._open:
+            # No prompt of this client will carry the failure.
+            self._show(v2.Notice("error", _error(update).message or "The agent failed"))
         self._endings.observe(update)
 
     def close(self) -> None:
         for call in list(self._open):
             self._finish(call, v1.PromptResponse("cancelled"))
+
+    def _show_others(self) -> None:
+        """Show live messages, but not the echoes of prompts that this client has drawn itself."""
+        if not self._unanswered:  # or else it is too early to tell
+            messages, self._maybe_echoes = self._maybe_echoes, []
+            for update in messages:
+                if update.message_id not in self._own_messages:
+                    self._show(update)
 
     def _finish(self, call: Call, outcome: Any) -> None:
         if prompt := self._open.pop(call, None):

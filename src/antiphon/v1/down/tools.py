@@ -116,6 +116,11 @@ class Tools:
         self.show(call)
         return v1.ToolCallUpdate(self.prefix + call.id, **self._all_fields(call))
 
+    def restore(self, call: ToolCall, *, with_content: bool) -> None:
+        """Send again what a permission request has replaced."""
+        content = self._snapshot(call) if with_content or call.id in self._stale else UNSET
+        self._send(v1.ToolCallUpdate(self.prefix + call.id, title=_title(call), content=content))
+
     def flush(self) -> None:
         for call_id in list(self._stale):
             self.show(self._state.tool_calls[call_id])
@@ -147,7 +152,7 @@ class Tools:
 
     def _all_fields(self, call: ToolCall) -> dict[str, Any]:
         return _fields(call) | {
-            "title": call.title or call.name or "Tool call",
+            "title": _title(call),
             "content": self._snapshot(call) or UNSET,
             "meta": call.meta or UNSET,
         }
@@ -172,6 +177,10 @@ class Tools:
             terminal = self._state.terminals.get(item.terminal_id)
             if terminal and (text := _terminal_text(terminal)):
                 yield v1.ToolOutput(v1.TextContent(text))
+
+
+def _title(call: ToolCall) -> str:
+    return call.title or call.name or "Tool call"
 
 
 def _fields(call: ToolCall) -> dict[str, Any]:

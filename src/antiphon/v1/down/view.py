@@ -57,7 +57,7 @@ class View:
 
     def settings(self) -> dict[str, Any]:
         """Return the modes and options for a setup response."""
-        mode = config.mode_option(self.state.config_options)
+        mode = config.select_of(self.state.config_options, "mode")
         self._mode = mode.current_value if mode else None
         return {
             "modes": config.modes_down(mode) if mode else UNSET,
@@ -141,7 +141,7 @@ class View:
 
     def _on_options(self, update: v2.ConfigOptionUpdate, _: None) -> None:
         self.send(v1.ConfigOptionUpdate(self.options(), update.meta))
-        mode = config.mode_option(update.config_options)
+        mode = config.select_of(update.config_options, "mode")
         if mode and mode.current_value != self._mode:
             self._mode = mode.current_value
             self.send(v1.CurrentModeUpdate(mode.current_value))

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
 
+from msgspec import UNSET
+
 from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.capabilities import has, missing_for_method, missing_for_params
@@ -18,13 +20,14 @@ from antiphon.protocol.errors import (
     InvalidValue,
     RequestError,
 )
-from antiphon.protocol.model import AbsolutePath
 from antiphon.v1 import handshake
-from antiphon.v1.convert import fits, forward, recast, send, time_up
+from antiphon.v1.convert import forward, is_absolute, recast, send, time_up
 from antiphon.v1.offer import Serving, v1_offer
 from antiphon.v1.up.agent_side import AgentSide
 from antiphon.v1.up.link import Link, Scope
 from antiphon.v1.up.session import Session
+
+MAX_CLOSED_SESSIONS: Final = 1024
 
 _RENAMED: Final = {"auth/login": "authenticate", "auth/logout": "logout"}
 
@@ -40,6 +43,7 @@ class Up:
         self._agent = link.agent
         self._reply: v2.InitializeResponse | None = None
         self._sessions: dict[str, Session] = {}
+        self._closed: dict[str, None] = {}  # in order, those that the agent can load again
         self.agent_side = AgentSide(self._link)
 
     def accept(self, request: v2.InitializeRequest, reply: Any) -> v2.InitializeResponse:
@@ -58,7 +62,8 @@ class Up:
         if self._link.ended:
             call.finish(self._link.ended)
             return
-        session = self._sessions.get(getattr(call.params, "session_id", ""))
+        session_id = getattr(call.params, "session_id", "")
+        session = self._sessions.get(session_id)
         if session and session.waiting is not None:
             session.waiting.append(partial(self.request, call))
             return
@@ -66,7 +71,7 @@ class Up:
             if call.withdrawn:
                 raise RequestError.cancelled()
             if call.method != v2.INITIALIZE.name:
-                self._check(call)
+                self._check(call, of_child=not session and session_id in self._link.transcripts)
             _HANDLERS.get(call.method, Up._pass_on)(self, call)
         except InvalidValue as error:
             call.finish(RequestError.invalid_params(error))
@@ -92,7 +97,7 @@ class Up:
     def update(self, notification: Any, frame: bytes | None) -> None:
         """A client sends no updates."""
 
-    def _check(self, call: Call) -> None:
+    def _check(self, call: Call, *, of_child: bool) -> None:
         if self._reply is None:  # INIT-6
             raise RequestError(INVALID_REQUEST, "Invalid request: send initialize first")
         only_v1 = call.method in v1.AGENT_METHODS and call.method not in v2.AGENT_METHODS
@@ -100,9 +105,7 @@ class Up:
             raise RequestError.method_not_found(call.method)
         if need := missing_for_params(self._reply, call.params):
             raise RequestError.invalid_params(f"the agent does not advertise {need}")
-        session_id = getattr(call.params, "session_id", "")
-        is_child = session_id in self._link.transcripts and session_id not in self._sessions
-        if is_child and not call.method.endswith("/cancel"):  # SUB-6
+        if of_child and not call.method.endswith("/cancel"):  # SUB-6
             raise RequestError.invalid_params("sessionId: this is a subagent's session")
 
     def _active(self, session_id: str) -> Session:
@@ -137,6 +140,7 @@ class Up:
             if not isinstance(outcome, Exception):
                 session = Session(self._link, outcome.session_id, request)
                 self._sessions[session.id] = session
+                self._closed.pop(session.id, None)
                 outcome = session.created(outcome)
             call.finish(outcome)
             self.agent_side.created(request)
@@ -152,6 +156,7 @@ class Up:
         session_id = request.session_id
         if session_id not in self._sessions:
             self._sessions[session_id] = Session(self._link, session_id, request)
+        self._closed.pop(session_id, None)
         session = self._sessions[session_id]
         was_known = session.live or bool(session.root.state.timeline)
 
@@ -166,10 +171,18 @@ class Up:
 
     def _close(self, call: Call) -> None:
         session = self._sessions.get(call.params.session_id)
-        if session and session.active:
-            session.close(call.params.meta, lambda error: call.finish(error or v2.Empty()))
-        else:
+        if not (session and session.active):
             call.finish(v2.Empty())  # CLOSE-3
+            return
+
+        def closed(error: Exception | None) -> None:
+            if session.loadable:
+                self._closed[session.id] = None
+            if len(self._closed) > MAX_CLOSED_SESSIONS:
+                self._forget(next(iter(self._closed)))
+            call.finish(error or v2.Empty())
+
+        session.close(call.params.meta, closed)
 
     def _delete(self, call: Call) -> None:
         def deleted(outcome: Any) -> None:
@@ -189,6 +202,7 @@ class Up:
             delete()
 
     def _forget(self, session_id: str) -> None:
+        self._closed.pop(session_id, None)
         if session := self._sessions.pop(session_id, None):
             session.forget()
 
@@ -201,7 +215,7 @@ class Up:
             infos = [
                 recast(v2.SessionInfo, info, updatedAt=time_up(info.updated_at))
                 for info in page.sessions
-                if fits(AbsolutePath, info.cwd)
+                if is_absolute(info.cwd)
             ]
             if not isinstance(request.cursor, str) and not isinstance(page.next_cursor, str):
                 # Many agents list a session only once it has had a prompt.
@@ -230,12 +244,9 @@ class Up:
         method, params = root.settings.setter(call.params)
 
         def changed(result: Any) -> v2.SetConfigOptionResponse:
-            if isinstance(params, v1.SetSessionModeRequest):
-                root.settings.set_mode(params.mode_id)
-            else:
-                root.settings.replace(result.config_options)
+            root.settings.accepted(call.params, result)
             root.show_options()  # CFG-4
-            return v2.SetConfigOptionResponse(root.settings.options, result.meta)
+            return v2.SetConfigOptionResponse(root.settings.options, getattr(result, "meta", UNSET))
 
         forward(call, self._agent, method, params, changed)
 

@@ -34,12 +34,39 @@ class TurnEnd(Model):
     _lenient = ("stop_reason", "usage", "meta")
 
 
+class ModelChoice(Model):
+    model_id: str
+    name: str
+    description: str | UnsetType | None = UNSET
+
+
+class Models(Model):
+    """What some agents, such as Gemini CLI, offer in place of a config option."""
+
+    current_model_id: str
+    available_models: list[ModelChoice]
+    _skips = ("available_models",)
+
+
+class Loaded(v1.LoadSessionResponse):
+    models: Models | UnsetType | None = UNSET
+    _lenient = (*v1.LoadSessionResponse._lenient, "models")  # type: ignore[assignment]
+
+
+class Created(Loaded, kw_only=True):
+    session_id: str
+
+
 def _with(table: dict[str, Method[Any, Any]], *methods: Any) -> dict[str, Method[Any, Any]]:
     return table | {method.name: method for method in methods}
 
 
 AGENT_METHODS: Final = _with(
-    v1.AGENT_METHODS, Method(v1.SESSION_PROMPT.name, v1.PromptRequest, TurnEnd)
+    v1.AGENT_METHODS,
+    Method(v1.SESSION_NEW.name, v1.NewSessionRequest, Created),
+    Method(v1.SESSION_LOAD.name, v1.LoadSessionRequest, Loaded),
+    Method(v1.SESSION_RESUME.name, v1.ResumeSessionRequest, Loaded),
+    Method(v1.SESSION_PROMPT.name, v1.PromptRequest, TurnEnd),
 )
 CLIENT_METHODS: Final = _with(
     v1.CLIENT_METHODS,

@@ -21,6 +21,7 @@ from antiphon.session.tree import SessionTree
 from antiphon.v1.convert import send
 from antiphon.v1.handshake import setup_for_v1_agent
 from antiphon.v1.up.link import Link
+from antiphon.v1.up.methods import Created
 from antiphon.v1.up.transcript import Transcript
 from antiphon.v1.up.turns import Turns
 
@@ -48,7 +49,12 @@ class Session:
         self._set_up(setup)
         self._reset_record()
 
-    def created(self, reply: v1.NewSessionResponse) -> v2.NewSessionResponse:
+    @property
+    def loadable(self) -> bool:
+        """Whether the agent can give its history again."""
+        return bool(self.link.capabilities.load_session) and not self.turns.current
+
+    def created(self, reply: Created) -> v2.NewSessionResponse:
         self.root.settings.set_up(reply)
         self.root.show_options()
         self.active = self.live = self._record_is_whole = True
@@ -130,8 +136,8 @@ class Session:
             self._mute()
             if self.link.workspace:
                 self.link.workspace.stop(self.id, release=True)
-            if self.link.capabilities.load_session and not self.turns.current:
-                self._reset_record()  # the agent can give it again
+            if self.loadable:
+                self._reset_record()
             then(outcome if isinstance(outcome, ConnectionClosed) else None)
             self._carry_on()
 

@@ -55,10 +55,12 @@ class Tools:
                 v2.ToolCallLocation(path_up(at.path, roots[0]), at.line or UNSET, at.meta)
                 for at in given.locations
             ]
-        meta = given.meta or {}
-        update.meta = {key: meta[key] for key in meta if key not in _TERMINAL_KEYS} or UNSET
         if update.status in FINAL_STATUSES:
             self._patches.pop(call_id, None)
+        if not (given.meta or self._state.terminals):
+            return [update]
+        meta = given.meta or {}
+        update.meta = {key: meta[key] for key in meta if key not in _TERMINAL_KEYS} or UNSET
         return [*self._terminal_updates(meta, update, known, roots[0]), update]
 
     def _content(

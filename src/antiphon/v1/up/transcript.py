@@ -66,8 +66,8 @@ class Transcript:
                 return
         if self.session.waiting is not None and kind not in _NOT_HISTORY:
             self.session.replayed += kind is not v1.UserMessageChunk
-        if self.session.discarding and kind not in _NOT_HISTORY:
-            return
+            if self.session.discarding:
+                return
         self._meta = notification.meta
         _RULES[kind](self, update)
         self._meta = UNSET
@@ -100,7 +100,7 @@ class Transcript:
             message_id = self._open.id if continues else new_id()
         elif kind is not v1.UserMessageChunk:
             message_id = self._unreused(table, message_id)
-        if message_id not in messages and getattr(block, "text", None) == "":
+        if getattr(block, "text", None) == "" and message_id not in messages:
             return  # some agents hang metadata on empty text, which is no message
         self._open = self.show(shape(message_id, block, chunk.meta))
         hot = self.session.active and kind is not v1.UserMessageChunk
@@ -125,7 +125,7 @@ class Transcript:
     def _on_tool_call(self, given: v1.ToolCall | v1.ToolCallUpdate) -> None:
         starts = type(given) is v1.ToolCall
         for update in self.tools.translate(given, self.session.roots, starts=starts):
-            if update != v2.ToolCallUpdate(given.tool_call_id) or starts:
+            if starts or update != v2.ToolCallUpdate(given.tool_call_id):
                 self.show(update)
 
     def _on_plan(self, plan: v1.Plan) -> None:

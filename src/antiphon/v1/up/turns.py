@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
 
 from antiphon.protocol import v1, v2
 from antiphon.protocol.call import Call
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
     from antiphon.v1.up.session import Session
 
 
-@dataclass(slots=True)
-class Turn:
+class Turn(Struct):
     call: Call  # the v1 prompt
     prompt: list[v2.ContentBlock]
     first_item: int
@@ -93,9 +93,9 @@ class Turns:
         self._start_next()
 
     def _start_next(self) -> None:
-        if self._held and self.current and self.current.overdue:
+        if self.current and self.current.overdue and self._held:
             self.abandon(agent_stopped=True)
-        while self._held and not self.current:
+        while not self.current and self._held:
             self._start(self._held.take())
 
     def _start(self, call: Call) -> None:
@@ -136,9 +136,10 @@ class Turns:
 
     def _report_end(self, turn: Turn, idle: v2.StateUpdate) -> None:
         root = self._session.root
-        if not root.state.busy:  # closing has reported it
+        state = root.state
+        if not state.busy:  # closing has reported it
             return
-        if root.state.tool_calls or root.state.terminals or root.state.compactions:
+        if state.tool_calls or state.terminals or state.compactions:
             self._settle(turn, "failed" if idle.stop_reason == "error" else "cancelled")
         root.end_message()
         root.show(idle)
