@@ -6,6 +6,7 @@ import pytest
 
 from antiphon.host.in_process import InProcess
 from antiphon.relay import relay_host
+from antiphon.session.tree import SessionTree
 from antiphon.store import MemoryStore
 from antiphon.store.contract import whole
 from tests.support.wire import Scripted, wire_to
@@ -111,3 +112,66 @@ async def test_a_session_whose_agent_died_as_it_was_made_still_works(tmp_path):
         await wire.new_session(tmp_path)
         assert "result" in await wire.response(wire.prompt("hello"))
         assert (await wire.idle())["stopReason"] == "end_turn"
+
+
+@pytest.mark.faulty_peer
+@pytest.mark.rule("READ-2", "CFG-1")
+async def test_what_reading_has_emptied_is_neither_passed_on_nor_replayed(tmp_path):
+    def select(*groups):
+        listed = [{"groupId": str(n), "name": "G", "options": g} for n, g in enumerate(groups)]
+        named = {"type": "select", "configId": "c", "name": "C", "currentValue": "a"}
+        return [named | {"options": listed}]
+
+    choice, diff = {"value": "a", "name": "a"}, {"type": "diff", "changes": [0]}
+
+    async def script(agent):
+        await agent.greet()
+        agent.reply(await agent.expect("session/new"), sessionId="s", configOptions=select([0]))
+        await agent.accept()
+        agent.update("config_option_update", configOptions=select([choice], [0]))
+        agent.update(
+            "tool_call_update", toolCallId="t", title="Edit", status="completed", content=[diff]
+        )
+        agent.update("tool_call_content_chunk", toolCallId="t", content=diff)
+        agent.end()
+        await see_out(agent)
+
+    async with relayed(script) as wire:
+        await wire.initialize()
+        created = await wire.call("session/new", cwd=str(tmp_path))
+        wire.ask("session/prompt", sessionId="s", prompt=[{"type": "text", "text": "hello"}])
+        await wire.idle()
+        replay = {"sessionId": "s", "cwd": str(tmp_path), "replayFrom": {"type": "start"}}
+        resumed = await wire.call("session/resume", **replay)
+
+    assert created["configOptions"][0]["options"] == [choice]
+    assert resumed["configOptions"] == select([choice])
+    assert "tool_call_content_chunk" not in wire.outline()
+
+
+@pytest.mark.rule("KEY-2")
+async def test_a_prompt_that_is_not_echoed_in_time_is_stored_all_the_same(tmp_path, monkeypatch):
+    async def script(agent):
+        await agent.open()
+        request = await agent.expect("session/prompt")
+        agent.reply(request, messageId="m")
+        await agent.expect("_example/go_on")
+        agent.update("user_message_chunk", messageId="m", content=request["params"]["prompt"][0])
+        agent.state("running")
+        agent.end()
+        await see_out(agent)
+
+    async def stored():
+        updates = (update for entry in whole(await store.read("s")) for update in entry.updates)
+        return [message.text for message in SessionTree("s", updates).root.messages]
+
+    monkeypatch.setattr("antiphon.relay.prompts._ECHO_WAIT", 0)
+    store = MemoryStore()
+    async with relayed(script, store) as wire:
+        await wire.initialize()
+        await wire.new_session(tmp_path)
+        await wire.response(wire.prompt("hello"))
+        assert await stored() == ["hello"]
+        wire.notify("_example/go_on")
+        await wire.idle()
+        assert await stored() == ["hello"]

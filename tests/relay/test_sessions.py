@@ -150,6 +150,41 @@ async def test_an_id_that_the_agent_reuses_never_joins_two_sessions(connect, beh
         assert (await new.prompt("recall")).text == "recall / recall"
 
 
+@pytest.mark.parametrize("resumed_first", [False, True])
+async def test_an_id_from_an_earlier_process_never_reaches_a_new_session(
+    behind, tmp_path, resumed_first
+):
+    async def converse(word):
+        async with antiphon.connect(behind.bridge("forgetful"), v2=True) as agent:
+            session = await agent.new_session(tmp_path)
+            await session.prompt(word)
+            return session.id
+
+    first, renamed = await converse("first"), await converse("second")
+    store = open_store(behind.store, "")
+    await store.delete(await store.claim(first))  # so the agent's next "1" needs no other name
+    await store.close()
+    async with antiphon.connect(behind.bridge("forgetful"), v2=True) as agent:
+        if resumed_first:
+            await agent.resume_session(renamed)
+        new = await agent.new_session(tmp_path)
+        assert (new.id, (await new.prompt("private")).text) == (first, "private")
+        await new.close()
+        old = await agent.resume_session(renamed)
+        assert "cannot restore" in await failure_of(old.prompt("recall"))
+
+
+async def test_a_later_bridge_sets_a_mode_back(connect, behind, tmp_path):
+    async with connect(behind.bridge()) as agent:
+        session = await agent.new_session(tmp_path)
+        await session.set_config("mode", "plan")
+        await session.prompt("hello")
+    async with connect(behind.bridge()) as agent:
+        session = await agent.resume_session(session.id)
+        assert session.state.config == {"mode": "plan"}
+        assert (await session.prompt("mode")).text == "plan"
+
+
 async def failure_of(prompt):
     """A v1 client cannot tell a prompt that was refused from one whose work failed."""
     try:

@@ -52,3 +52,18 @@ def test_large_content_is_emptied_then_chunked_then_closed():
     assert replay[-1] == exited
     assert max(len(encode(update)) for update in replay) < 2 * PIECE_SIZE
     assert fold(*replay) == state
+
+
+def test_large_fields_that_came_apart_are_replayed_apart():
+    large = "a" * 2 * PIECE_SIZE
+    fields = {
+        "raw_input": large,
+        "raw_output": large,
+        "content": [v2.ToolOutput(v2.TextContent(large))],
+    }
+    log = [
+        v2.ToolCallUpdate("t", title="Read"),
+        *(v2.ToolCallUpdate("t", **{name: value}) for name, value in fields.items()),
+        v2.ToolCallUpdate("t", status="completed"),
+    ]
+    assert list(catch_up(SessionState(), fold(*log))) == log

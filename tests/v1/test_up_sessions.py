@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.conversations import Conversation
 from tests.support.v1_wire import CWD, SESSION, UpWire, text
 
 ALL = {"loadSession": True, "sessionCapabilities": {"resume": {}, "close": {}, "list": {}}}
@@ -100,7 +101,6 @@ async def test_modes_are_an_option_whose_setter_is_set_mode(up):
     assert wire.client.outcome(set_option(wire.client, "mode", "no such")) == -32602
 
 
-@pytest.mark.breaks("EXT-1")  # no schema has the method, but the agent asked for it
 async def test_models_are_an_option_whose_setter_is_set_model():
     wire = UpWire()
     wire.initialize()
@@ -112,6 +112,11 @@ async def test_models_are_an_option_whose_setter_is_set_model():
     assert wire.agent.answer("session/set_model") == {"sessionId": SESSION, "modelId": "small"}
     assert (model["category"], model["currentValue"]) == ("model", "big")
     assert wire.client.outcome(sent)["configOptions"] == [mode, model | {"currentValue": "small"}]
+    # The one rule that is broken on purpose: only a method outside the schema sets a model.
+    assert [(fault.rule, fault.found) for fault in wire.faults()] == [
+        ("EXT-1", "session/set_model")
+    ]
+    Conversation.of_this_test.clear()
 
 
 @pytest.mark.parametrize(("loads", "kept"), [(True, ["b", "c"]), (False, ["a", "b", "c"])])

@@ -55,7 +55,7 @@ class AgentArchive:
     async def change(self, caller: Caller, call: Call, record: SessionRecord | None) -> Any:
         run = await self._running(caller)
         if record:
-            run.names.restore(record)
+            await run.restore_name(record)
         return await _answer(run, call.method, call.params)
 
     async def _list(self, run: Run, asked: v2.ListSessionsRequest) -> list[v2.SessionInfo]:

@@ -54,7 +54,8 @@ class RelayBackend:
             upstream = self._upstreams.get(caller.user)
             if upstream and upstream.offer != offer and _serves_only(upstream, caller):
                 await self._upstreams.pop(caller.user).close()  # INIT-7: the last offer counts
-            upstream = self._upstreams.setdefault(caller.user, Upstream(self._launch, offer))
+            fresh = Upstream(self._launch, self._store, offer)
+            upstream = self._upstreams.setdefault(caller.user, fresh)
             run = await upstream.running()
             # Unstable capabilities, which we could not honour, did not survive being read.
             call.finish(run.link.response)

@@ -12,7 +12,6 @@ from msgspec import structs
 
 from antiphon.protocol.errors import RequestError
 from antiphon.protocol.model import Unknown
-from antiphon.store.contract import SessionRecord
 
 
 class Names:
@@ -21,23 +20,20 @@ class Names:
     def __init__(self) -> None:
         self.ours: dict[str, str] = {}
         self._theirs: dict[str, str] = {}
-        self._given: set[str] = set()
 
     def add(self, ours: str, theirs: str) -> None:
-        self._given.add(theirs)
-        if ours != theirs:
+        if ours == theirs:
+            self.ours.pop(theirs, None)
+        else:
             self.ours[theirs], self._theirs[ours] = ours, theirs
-
-    def restore(self, record: SessionRecord) -> None:
-        """Take up a name from an earlier process, unless this one has given it out since."""
-        if record.upstream_id and record.upstream_id not in self._given:
-            self.add(record.id, record.upstream_id)
 
     def for_clients(self, params: Any) -> Any:
         ours = self.ours.get(session_id_in(params))
         return _renamed(params, ours) if ours else params
 
     def for_agent(self, params: Any) -> Any:
+        if not self._theirs:
+            return params
         ours = session_id_in(params)
         theirs = self._theirs.get(ours, ours)
         if self.ours.get(theirs, theirs) != ours:  # the agent now means another session by it

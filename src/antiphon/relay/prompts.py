@@ -35,6 +35,7 @@ class Prompts:
         self._pending = 0
         self._echoes: dict[str, None] = {}  # in order, and so far with no answer
         self._awaited: dict[str, asyncio.Event] = {}
+        self._stand_ins: set[str] = set()  # messages that we echoed, since the agent had not
 
     @property
     def under_way(self) -> bool:
@@ -47,6 +48,9 @@ class Prompts:
     def echoed(self, message_id: str) -> None:
         if event := self._awaited.pop(message_id, None):
             event.set()
+        elif message_id in self._stand_ins:  # the agent's own echo may come in chunks
+            self._stand_ins.remove(message_id)
+            self._hosted.emit(self._echo(message_id, []))
         elif self._pending and message_id not in self._hosted.tree.root.user_messages:
             self._echoes[message_id] = None
             self.unstarted = True
@@ -73,13 +77,22 @@ class Prompts:
     async def _acknowledge_after(
         self, echo: asyncio.Event, call: Call, valve: Valve, response: v2.PromptResponse
     ) -> None:
+        message_id, echoes = response.message_id, []
         try:
             await asyncio.wait_for(echo.wait(), _ECHO_WAIT)
         except TimeoutError:
-            self._awaited.pop(response.message_id, None)
-        self._acknowledge(call, valve, response)
+            # An agent that had the key from an owner that died does not echo it again (KEY-2).
+            if self._awaited.pop(message_id, None):
+                self._stand_ins.add(message_id)
+                echoes.append(self._echo(message_id, call.params.prompt))
+        self._acknowledge(call, valve, response, *echoes)
 
-    def _acknowledge(self, call: Call, valve: Valve, response: v2.PromptResponse) -> None:
+    def _echo(self, message_id: str, content: list[v2.ContentBlock]) -> v2.SessionNotification:
+        return v2.SessionNotification(self._hosted.id, v2.UserMessage(message_id, content))
+
+    def _acknowledge(
+        self, call: Call, valve: Valve, response: v2.PromptResponse, *echoes: v2.SessionNotification
+    ) -> None:
         journal, key = self._hosted.journal, call.params.idempotency_key
         keys = {key: response.message_id} if key else {}
         journal.record = structs.replace(journal.record, updated_at=time.time())
@@ -98,7 +111,7 @@ class Prompts:
 
         # A v1 agent keeps no keys. Its prompt was sent in this very step, and waits for the commit.
         valve.hold_output()
-        self._tasks.spawn(answer(self._hosted.commit(Entry(keys=keys))))
+        self._tasks.spawn(answer(self._hosted.commit(Entry(list(echoes), keys))))
 
     async def _drop_clients(self, reason: str) -> None:
         await asyncio.gather(*(c.peer.close(reason) for c in self._hosted.audience.callers))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -14,15 +15,16 @@ from antiphon.client.negotiation import Link, negotiate
 from antiphon.client.targets import Reachable
 from antiphon.host.audience import Audience
 from antiphon.host.backend import Caller
-from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.errors import ConnectionClosed, NotSupported, RequestError
 from antiphon.protocol.limits import Limits
+from antiphon.relay.mending import mend_lists
 from antiphon.relay.names import Names, session_id_in
 from antiphon.relay.valve import Valve
 from antiphon.rpc.tasks import Tasks, outcome_of
 from antiphon.session import SessionState
+from antiphon.store.contract import SessionRecord, Store
 from antiphon.transport import Transport
 
 if TYPE_CHECKING:
@@ -37,18 +39,19 @@ class Run:
     link: Link
     valve: Valve
 
-    def __init__(self, clients: Audience) -> None:
+    def __init__(self, clients: Audience, store: Store) -> None:
         self.names = Names()
         self.routes: dict[str, RelayWorker] = {}  # by our id of a session, or of a subagent
         self.created: dict[str, v2.NewSessionResponse] = {}  # and not yet taken by a worker
         self._workers: dict[RelayWorker, set[str]] = {}  # each with its routes
         self._clients = clients
+        self._store = store
+        self._started_at = time.time()
         self._creating = 0
         self._early: deque[Callable[[], None]] = deque(maxlen=_MAX_EARLY)
         self._greeted = False
         self._questions: set[Call] = set()
         self._origins: dict[Call, tuple[Caller | None, Call]] = {}
-        self._pacing = False
         self._tasks = Tasks()
 
     async def start(
@@ -57,12 +60,13 @@ class Run:
         @asynccontextmanager
         async def open_valve() -> AsyncIterator[Transport]:
             async with target.open_transport() as transport:
-                self.valve = Valve(transport)
+                self.valve = Valve(transport, self._passed_on, self._tasks)
                 yield self.valve
 
         self.link = await negotiate(
             open_valve, self, offer, offer_v2=offer_v2, limits=limits, remembered=self._logged
         )
+        self.valve.holdable = self.link.version == 1  # a v2 agent keeps keys itself
 
     def _logged(self, agents_id: str) -> SessionState | None:
         session_id = self.names.ours.get(agents_id, agents_id)
@@ -94,6 +98,7 @@ class Run:
     def send(self, call: Call, caller: Caller | None = None) -> None:
         def finished(outcome: Any) -> None:
             self._origins.pop(onward, None)
+            mend_lists(outcome)
             call.finish(outcome)
 
         try:
@@ -124,6 +129,14 @@ class Run:
             self._creating -= 1
         return str(response.session_id)
 
+    async def restore_name(self, record: SessionRecord) -> None:
+        """Take up the agent's id from an earlier process, unless this one has used it since."""
+        if theirs := record.upstream_id:
+            namesake = await self._store.get(theirs)
+            used = namesake and namesake.updated_at >= self._started_at
+            if not (used or theirs in self.routes or theirs in self.names.ours):
+                self.names.add(record.id, theirs)
+
     def adopt(self, worker: RelayWorker) -> None:
         """Give `worker` the messages of its session and subagents, starting with the early ones."""
         self.routes[worker.hosted.id] = worker
@@ -152,14 +165,13 @@ class Run:
     # From the agent
 
     def update(self, notification: v2.SessionNotification, frame: bytes | None) -> None:
-        given = notification
-        if self.names.ours:
-            notification = self.names.for_clients(given)
-        if worker := self.routes.get(notification.session_id):
-            if worker.take(notification, frame if notification is given else None):
-                self._pace(worker.hosted)
+        if frame is None and not mend_lists(notification.update):
+            return
+        ours = self.names.for_clients(notification) if self.names.ours else notification
+        if worker := self.routes.get(ours.session_id):
+            worker.take(ours, frame if ours is notification else None)
         elif self._creating or self.created:
-            self._early.append(partial(self.update, given, frame))
+            self._early.append(partial(self.update, notification, frame))
 
     def notify(self, method: str, params: Any) -> None:
         if not self._greeted or session_id_in(params) in self.created:
@@ -174,7 +186,6 @@ class Run:
         if isinstance(params, v2.CompleteElicitationNotification):  # it names no session
             for each in self._workers:
                 each.hosted.notify(method, params)
-        self._pace(worker.hosted if worker else None)
 
     def request(self, call: Call) -> None:
         def answered(outcome: Any) -> None:
@@ -221,17 +232,8 @@ class Run:
         else:
             question.finish(NotSupported())
 
-    def _pace(self, hosted: HostedSession | None) -> None:
-        if not self._pacing:
-            self._pacing = True
-            self._tasks.spawn(self._wait_for_clients(hosted))
-
-    async def _wait_for_clients(self, hosted: HostedSession | None) -> None:
+    async def _passed_on(self) -> None:
         """All the user's sessions share one pipe, so the quickest of all clients sets the pace."""
-        try:
-            with self.valve.input_paused():
-                if hosted:
-                    await hosted.published()
-                await self._clients.keep_pace()
-        finally:
-            self._pacing = False
+        for worker in list(self._workers):
+            await worker.hosted.published()
+        await self._clients.keep_pace()

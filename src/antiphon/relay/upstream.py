@@ -12,6 +12,7 @@ from antiphon.protocol import v2
 from antiphon.protocol.limits import Limits
 from antiphon.relay.run import Run
 from antiphon.rpc.tasks import Tasks
+from antiphon.store.contract import Store
 
 _LINGER: Final = 30.0
 
@@ -23,10 +24,11 @@ class Launch(NamedTuple):
 
 
 class Upstream:
-    def __init__(self, launch: Launch, offer: v2.InitializeRequest) -> None:
+    def __init__(self, launch: Launch, store: Store, offer: v2.InitializeRequest) -> None:
         self.offer = offer
         self.clients = Audience(launch.limits)
         self._launch = launch
+        self._store = store
         self._run: Run | None = None
         self._starting: asyncio.Task[Run] | None = None
         self._tasks = Tasks()
@@ -57,7 +59,7 @@ class Upstream:
 
     async def _start(self) -> Run:
         target, offer_v2, limits = self._launch
-        run = Run(self.clients)
+        run = Run(self.clients, self._store)
         try:
             await run.start(target, self.offer, offer_v2, limits)
         finally:

@@ -22,6 +22,7 @@ from antiphon.protocol.errors import (
     RequestError,
     StoreError,
 )
+from antiphon.relay.mending import mend_lists
 from antiphon.relay.prompts import Prompts
 from antiphon.relay.restoring import Opened, news, setting_back
 from antiphon.relay.run import Run
@@ -62,7 +63,7 @@ class RelayWorker:
         self._tasks = Tasks()
         self._prompts = Prompts(hosted, self._tasks)
         self._held = HeldPrompts()  # until the session is restored
-        self._options: list[v2.ConfigOption] = []  # ahead of the state while a commit is under way
+        self._options = hosted.tree.root.config_options  # ahead of the state during a commit
         self._restorers = Tasks()  # apart, so that `stop` need not wait for an agent that hangs
 
     @property
@@ -133,7 +134,7 @@ class RelayWorker:
         request = v2.ResumeSessionRequest(
             hosted.id, cwd, roots, servers, replay, system_prompt, self._setup.meta
         )
-        run.names.restore(hosted.journal.record)
+        await run.restore_name(hosted.journal.record)
         told = self._told = SessionTree(hosted.id)
         run.adopt(self)
 
@@ -157,33 +158,34 @@ class RelayWorker:
 
     # From the agent
 
-    def take(self, notification: v2.SessionNotification, frame: bytes | None) -> bool:
-        """Pass an update on. Return whether reading from the agent should now wait."""
+    def take(self, notification: v2.SessionNotification, frame: bytes | None) -> None:
         update = notification.update
         if self._told is None and type(update) not in _WATCHED:
-            return self.hosted.emit(notification, frame)
-        if isinstance(update, v2.SubagentUpdate) and (run := self._upstream.current):
+            self.hosted.emit(notification, frame)
+            return
+        if type(update) is v2.SubagentUpdate and (run := self._upstream.current):
             run.route(update.session_id, self)
-        if isinstance(update, v2.ReplayComplete):
-            return False
-        if self._told and not isinstance(update, v2.Notice):
+        if type(update) is v2.ReplayComplete:
+            return
+        if self._told and type(update) is not v2.Notice:
             self._told.state_of(notification.session_id).apply(update)
-            return False
+            return
         if notification.session_id == self.hosted.id:
-            if isinstance(update, v2.UserMessage | v2.UserMessageChunk):
-                self._prompts.echoed(update.message_id)
-            elif isinstance(update, v2.ConfigOptionUpdate):
-                self._options = update.config_options
-            elif isinstance(update, v2.StateUpdate):
+            if isinstance(update, v2.StateUpdate):
                 self._prompts.unstarted = False
                 if update.state == "idle":
                     self._commit(Entry([notification]), [frame])
-                    return True
-        return self.hosted.emit(notification, frame)
+                    return
+            elif isinstance(update, (v2.UserMessage, v2.UserMessageChunk)):
+                self._prompts.echoed(update.message_id)
+            elif isinstance(update, v2.ConfigOptionUpdate):
+                self._options = update.config_options
+        self.hosted.emit(notification, frame)
 
     def ask(self, question: Call) -> None:
         subject = getattr(question.params, "subject", None)
         if isinstance(subject, v2.ToolCallSubject):  # PERM-2: clients fold it, so the log must too
+            mend_lists(subject.tool_call)
             update = v2.SessionNotification(question.params.session_id, subject.tool_call)
             self.hosted.in_order(partial(self.hosted.journal.add, update, 0))
         self.hosted.ask(question)

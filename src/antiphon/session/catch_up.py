@@ -70,9 +70,11 @@ def catch_up_item(old: Item | None, new: Item) -> Iterator[v2.SessionUpdate]:
             patch[kind.grows], chunks = _replacement(kind, _pieces(grown))  # RES-8
         else:
             chunks = added
-    closing = {name: patch.pop(name) for name in _CLOSING if chunks and name in patch}
+    large = _take_large(patch)
+    closing = {name: patch.pop(name) for name in _CLOSING if (chunks or large) and name in patch}
     if patch or not old:
         yield kind.upsert(new.id, **patch)
+    yield from (kind.upsert(new.id, **{name: value}) for name, value in large.items())
     yield from (kind.chunk(new.id, chunk) for chunk in chunks)
     if closing:
         yield kind.upsert(new.id, **closing)
@@ -98,6 +100,13 @@ def _changes(old: Any, new: Any, names: Any) -> JsonObject:
 def _differ_as_json(before: Any, value: Any) -> bool:
     """Python takes 1 for True, which JSON does not."""
     return bool(value or value == 0) and encode(before) != encode(value)
+
+
+def _take_large(patch: JsonObject) -> JsonObject:
+    """Remove the fields that need a message each. They came apart, and together may not fit."""
+    if len(patch) < 2 or len(encode(patch)) <= PIECE_SIZE:
+        return {}
+    return {name: patch.pop(name) for name in list(patch) if len(encode(patch[name])) > PIECE_SIZE}
 
 
 def _pieces(grown: Any) -> list[Any]:
