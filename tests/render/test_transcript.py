@@ -185,6 +185,20 @@ def test_nothing_of_a_long_stream_is_lost(width):
     assert "".join(result.split()) == "".join(words)
 
 
+@pytest.mark.parametrize("width", [None, 20])
+def test_a_flood_of_output_keeps_its_lines_and_its_margins(width):
+    data = "\x1b[31m日本語\x1b[0m and then some more\n\n".encode() * 20_000
+    rows = drawn(v2.SubagentUpdate("c"), ("c", output("t", data)), width=width).splitlines()
+    pieces = (
+        ["│ │ 日本語 and then ", "│ │ some more"] if width else ["│ │ 日本語 and then some more"]
+    )
+    assert rows[2:] == [*pieces, "│ │"] * 20_000
+
+
+def test_a_long_answer_that_comes_whole_is_still_markdown():
+    assert "*" not in drawn(say(f"**Bold** {'word ' * 100}\n\n" * 100), width=80)
+
+
 @pytest.mark.parametrize(("start", "chunk"), [("", "x" * 50), ("", "a b "), ("```c\n", "x;\n\n")])
 def test_what_is_redrawn_stays_small(start, chunk):
     prose = Prose()

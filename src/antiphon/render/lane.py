@@ -11,7 +11,7 @@ from rich.console import RenderableType
 from antiphon.protocol import v2
 from antiphon.render import blocks
 from antiphon.render.layout import Lines, Margin, line
-from antiphon.render.page import Page, indented
+from antiphon.render.page import Page, Path, indented
 from antiphon.render.prose import Prose, markdown
 from antiphon.render.work import Work
 from antiphon.session import (
@@ -40,16 +40,14 @@ _VOICES: Final = {  # a mark and a style
 
 
 class Lane:
-    def __init__(
-        self, page: Page, cwd: str | None, prompts: bool, path: tuple[Subagent, ...] = ()
-    ) -> None:
+    def __init__(self, page: Page, cwd: str | None, prompts: bool, path: Path = ()) -> None:
         self.state = SessionState()
         self._page = page
         self._cwd = cwd
         self._prompts = prompts
-        self._path = path  # from the root's child down to this session
+        self._path = path
         self._rich_text = page.console.is_terminal
-        self._work = Work(self._add, page, cwd)
+        self._work = Work(page, path, cwd)
         self._message: Message | None = None  # the one being spoken
         self._prose = Prose()
         self._begun = False  # whether any of it has been written

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import IO, Final
 
 from rich.cells import cell_len, chop_cells
+from rich.color import ColorSystem
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
 from rich.text import Text
@@ -14,6 +16,7 @@ from antiphon.session.ansi import CONTROLS
 
 _HIDDEN: Final = re.compile(f"[\r{CONTROLS}]")
 _NEVER_WRAP: Final = 10**9
+_NARROWEST: Final = 8  # columns, however many margins there are
 _ROWS_A_SEGMENT: Final = 100  # Rich pays for each segment, but splits a long one in quadratic time
 
 
@@ -60,7 +63,8 @@ class Margin:
         self.rest = " " * cell_len(mark) if rest is None else rest
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        inner = options.update(width=max(options.max_width - cell_len(self.mark), 8), height=None)
+        width = max(options.max_width - cell_len(self.mark), _NARROWEST)
+        inner = options.update(width=width, height=None)
         mark, style = self.mark, console.get_style(self.style or "none")
         for segments in Segment.split_lines(console.render(self.body, inner)):
             yield Segment(mark if any(part.text for part in segments) else mark.rstrip(), style)
@@ -82,15 +86,42 @@ class Lines:
         self.style = style
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        text, width = (
-            self.text.expandtabs() if console.is_terminal else self.text,
-            options.max_width,
-        )
-        rows = [piece for row in text.split("\n") for piece in self._split(row, width)]
+        rows = _rows(self.text, console, options.max_width, self._split)
         style = console.get_style(self.style or "none")
         for start in range(0, len(rows), _ROWS_A_SEGMENT):
             yield Segment("\n".join(rows[start : start + _ROWS_A_SEGMENT]), style)
             yield Segment.line()
+
+
+class Flood:
+    """Safe text of any length, beside a margin. It costs Rich one segment, not five for each row.
+
+    The margin's escapes are in that segment, so it cannot be measured or drawn inside another.
+    """
+
+    def __init__(self, text: str, *margin: tuple[str, str]) -> None:
+        self.text = text
+        self.margin = margin
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        colours = None if console.legacy_windows else console.color_system and ColorSystem.STANDARD
+        margin, width = "", options.max_width
+        for mark, name in self.margin:
+            style = console.get_style(name)
+            style = style.without_color if console.no_color else style
+            margin += style.render(mark, color_system=colours or None)
+            width -= len(mark)
+        rows = _rows(self.text, console, max(width, _NARROWEST), _cut)
+        bare = margin.rstrip()
+        yield Segment("".join([f"{margin}{row}\n" if row else f"{bare}\n" for row in rows]))
+
+
+def _rows(
+    text: str, console: Console, width: int, split: Callable[[str, int], list[str]]
+) -> list[str]:
+    if not console.is_terminal:
+        return text.split("\n")
+    return [piece for row in text.expandtabs().split("\n") for piece in split(row, width)]
 
 
 def _wrapped(row: str, width: int) -> list[str]:
@@ -101,7 +132,7 @@ def _wrapped(row: str, width: int) -> list[str]:
 
 def _cut(row: str, width: int) -> list[str]:
     if not row.isascii():
-        return chop_cells(row, width)
+        return [row] if 2 * len(row) <= width else chop_cells(row, width)
     if len(row) <= width:
         return [row]
     return [row[start : start + width] for start in range(0, len(row), width)]

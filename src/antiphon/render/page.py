@@ -7,10 +7,11 @@ from typing import Final, TypeAlias
 from rich.console import Console, Group, RenderableType
 
 from antiphon.render import blocks
-from antiphon.render.layout import quoted
+from antiphon.render.layout import Flood, quoted
 from antiphon.session import Subagent
 
 MAX_BATCH: Final = 256
+MAX_HELD: Final = 16_000  # characters of one block
 
 Path: TypeAlias = tuple[Subagent, ...]
 """Who is speaking: the subagents that lead from the root session to this one."""
@@ -36,12 +37,12 @@ class Page:
         self, topic: object, block: RenderableType, path: Path = (), *, apart: bool = False
     ) -> None:
         """Add whole lines. An empty line parts them from another topic, or if `apart`."""
-        if path and path[-1] is not self._speaker:
-            self.introduce(path)
-        self._turn_to(topic, path, apart)
-        self._batch.append(indented(block, path))
-        if len(self._batch) >= MAX_BATCH:
-            self.flush()
+        self._append(topic, indented(block, path), path, apart)
+
+    def quote(self, topic: object, text: str, path: Path, indent: str) -> None:
+        """Add any number of lines that are already safe, as `add` would if they were `quoted`."""
+        margin = ("│ " * len(path), "magenta"), (f"{indent}│ ", "dim")
+        self._append(topic, Flood(text, *margin), path, apart=False, size=len(text))
 
     def introduce(self, path: Path) -> None:
         """Name the subagent whose lines follow."""
@@ -67,6 +68,16 @@ class Page:
             batch, self._batch = self._batch, []
             self.console.print(Group(*batch), crop=False)
         self.console.file.flush()
+
+    def _append(
+        self, topic: object, block: RenderableType, path: Path, apart: bool, size: int = 0
+    ) -> None:
+        if path and path[-1] is not self._speaker:
+            self.introduce(path)
+        self._turn_to(topic, path, apart)
+        self._batch.append(block)
+        if len(self._batch) >= MAX_BATCH or size >= MAX_HELD:
+            self.flush()
 
     def _turn_to(self, topic: object, path: Path, apart: bool) -> None:
         self.end_line()

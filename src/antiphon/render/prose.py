@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from copy import copy
 from functools import cache
 from typing import TYPE_CHECKING, Final
 
@@ -14,9 +15,10 @@ from antiphon.session.ansi import AnsiStripper
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from rich.markdown import Markdown
 
 MAX_UNFINISHED: Final = 4_000  # characters that are redrawn in every frame
-MAX_MARKDOWN: Final = 20_000  # more than this at once is drawn as it is, to keep up
+MAX_MARKDOWN: Final = 100_000  # more than this at once is drawn as it is, to keep up
 
 # A fence, or the empty line before a block that cannot belong to an earlier one.
 _LANDMARK: Final = re.compile(r"(?m)^ {0,8}(`{3,}+|~{3,}+)([^`\n]*)\n|^\n(?=\S)")
@@ -84,9 +86,7 @@ class _Whole:
 
 
 def _formatted(text: str, style: str) -> RenderableType:
-    from rich.markdown import Markdown
-
-    drawn = Markdown("", code_theme="ansi_dark", style=style or "none", hyperlinks=False)
+    drawn = copy(_blank(style))
     drawn.parsed = _parser().parse(text)
     for block in drawn.parsed:
         for token in block.children or ():
@@ -94,6 +94,14 @@ def _formatted(text: str, style: str) -> RenderableType:
             if token.type == "softbreak":  # agents mean their line breaks
                 token.type = "hardbreak"
     return drawn
+
+
+@cache
+def _blank(style: str) -> Markdown:
+    """Each new `Markdown` builds a parser, which takes longer than parsing a paragraph."""
+    from rich.markdown import Markdown
+
+    return Markdown("", code_theme="ansi_dark", style=style or "none", hyperlinks=False)
 
 
 @cache

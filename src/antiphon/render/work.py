@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Final
 
@@ -13,12 +13,13 @@ from antiphon.protocol.codec import encode
 from antiphon.render import blocks
 from antiphon.render.diffs import draw_diff, draw_fragment
 from antiphon.render.layout import Lines, Margin, line, quoted
-from antiphon.render.page import Page
+from antiphon.render.page import Page, Path
 from antiphon.session import Terminal, ToolCall
 from antiphon.session.ansi import AnsiStripper
 
 MAX_UNFINISHED_CALLS: Final = 8
 MAX_UNFINISHED_LINE: Final = 1_000
+_PIECE: Final = 256 * 1024  # bytes of output, of which drawing makes several copies
 
 
 class _Output:
@@ -35,28 +36,31 @@ class _Output:
         self.stripper = AnsiStripper()
         self.last_line = ""
 
-    def take(self, *, final: bool) -> str | None:
-        """Return the new lines without their last newline, or None if there are none."""
+    def take(self, *, final: bool) -> Iterator[str]:
+        """Yield the new lines, some at a time and without their last newline."""
         data = self.terminal.output
         if data is not self.source and not data.startswith(self.source[: self.position]):
             self.restart()  # a snapshot that does more than add (TERM-2)
-        text = self.last_line + self.stripper.feed(data[self.position :])
-        self.source, self.position = data, len(data)
-        lines, newline, self.last_line = text.rpartition("\n")
+        start, self.source, self.position = self.position, data, len(data)
+        begun = [self.last_line]
+        for at in range(start, len(data), _PIECE):
+            lines, newline, rest = self.stripper.feed(data[at : at + _PIECE]).rpartition("\n")
+            if newline:
+                yield "".join([*begun, lines])
+                begun.clear()
+            begun.append(rest)
+        self.last_line = "".join(begun)
         if self.last_line and (final or len(self.last_line) > MAX_UNFINISHED_LINE):
-            self.last_line = ""
-            return text
-        return lines if newline else None
+            lines, self.last_line = self.last_line, ""
+            yield lines
 
 
 class Work:
     """A call waits among the unfinished until it ends, asks permission or has output to stream."""
 
-    def __init__(
-        self, add: Callable[[object, RenderableType], None], page: Page, cwd: str | None
-    ) -> None:
-        self._add = add
+    def __init__(self, page: Page, path: Path, cwd: str | None) -> None:
         self._page = page
+        self._path = path
         self._cwd = cwd
         self._open: dict[str, ToolCall] = {}
         self._drawn: dict[str, set[int]] = {}  # by call, the hashes of its content that was drawn
@@ -96,12 +100,13 @@ class Work:
         changed, self._changed = self._changed, {}
         for output in changed.values():
             status = output.terminal.exit_status
-            lines = output.take(final=final or status is not None)
-            if lines is not None:
-                self._draw_terminal(output, quoted(Lines(lines)))
+            for lines in output.take(final=final or status is not None):
+                topic, indent = self._turn_to(output)
+                self._page.quote(topic, lines, self._path, indent)
             if status is not None and not output.exited:
                 output.exited = True
-                self._draw_terminal(output, blocks.exit_status(status))
+                topic, indent = self._turn_to(output)
+                self._add(topic, Margin(indent, blocks.exit_status(status)))
             elif output.last_line:
                 self._changed[output.terminal.id] = output
 
@@ -138,7 +143,8 @@ class Work:
         if text := "\n".join(outputs):
             self._add(call, Margin("  ", blocks.excerpt(text)))
 
-    def _draw_terminal(self, output: _Output, block: RenderableType) -> None:
+    def _turn_to(self, output: _Output) -> tuple[object, str]:
+        """Say whose output follows, unless that is plain. Return its topic and indent."""
         terminal = output.terminal
         owner = self._owners.get(terminal.id)
         topic = owner or terminal
@@ -149,4 +155,7 @@ class Work:
         if resumed or self._streaming is not output:
             self._add(topic, Margin(indent, blocks.command(terminal)))
         self._streaming = output
-        self._add(topic, Margin(indent, block))
+        return topic, indent
+
+    def _add(self, topic: object, block: RenderableType) -> None:
+        self._page.add(topic, block, self._path)
