@@ -46,13 +46,17 @@ def test_a_conversation(run, command, version, tmp_path):
         options = {"v2": version == 2, "on_permission": antiphon.allow_all}
         with antiphon.sync.connect(command, **options) as agent:
             session = agent.new_session(tmp_path)
+            assert (session.parent, session.additional_directories) == (None, [])
             chunks = [u for u in session.prompt("one") if isinstance(u, v2.AgentMessageChunk)]
             assert [chunk.content.text for chunk in chunks] == ["one"]
             assert session.prompt("ask").result().text == "ask"
             assert v2.UsageUpdate(1, 2) in session.updates()
             waiting = session.prompt("wait")
             assert any(isinstance(update, v2.AgentMessageChunk) for update in waiting)
+            assert not waiting.done
             assert waiting.cancel().stop_reason == "cancelled"
+            assert waiting.done
+            assert waiting.message_id in session.state.user_messages
             session.set_config("brief", True)
             session.close()
             [info] = agent.list_sessions()
@@ -76,6 +80,15 @@ def test_an_interrupt_leaves_the_connection_usable(run, command):
                 session.prompt("wait").result()
             session.cancel()
             assert session.prompt("again").result().text == "again"
+
+
+@pytest.mark.parametrize("name", ["Connection", "Session", "Prompt"])
+def test_it_has_every_method_and_property_of_the_async_client(name, command):
+    with antiphon.sync.connect(command) as agent:
+        session = agent.new_session()
+        ours = {"Connection": agent, "Session": session, "Prompt": session.prompt("one")}[name]
+        public = [each for each in dir(getattr(antiphon, name)) if not each.startswith("_")]
+        assert [each for each in public if not hasattr(ours, each)] == []
 
 
 def test_a_failure_to_connect_leaves_nothing_open(run):

@@ -97,6 +97,16 @@ class Prompt(_Blocking):
     def __iter__(self) -> Iterator[v2.SessionUpdate]:
         return self._loop.read(self._inner._iterate())
 
+    @property
+    def done(self) -> bool:
+        """Whether its work had ended by the last call on the connection."""
+        return self._inner.done
+
+    @property
+    def message_id(self) -> str | None:
+        """The id of the user's message, once the agent has inserted it."""
+        return self._inner.message_id
+
     def result(self) -> PromptResult:
         """Wait for the end of the work."""
         return self._loop.run(lambda: self._inner)
@@ -112,6 +122,16 @@ class Session(_Blocking):
     def __init__(self, inner: async_session.Session, loop: _Loop) -> None:
         super().__init__(inner, loop)
         self.id, self.cwd, self.state = inner.id, inner.cwd, inner.state
+
+    @property
+    def additional_directories(self) -> list[str]:
+        """The other folders that it may use."""
+        return self._inner.additional_directories
+
+    @property
+    def parent(self) -> Session | None:
+        """The session that started this subagent."""
+        return Session(self._inner.parent, self._loop) if self._inner.parent else None
 
     @property
     def children(self) -> dict[str, Session]:
