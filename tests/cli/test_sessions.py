@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import time
 
@@ -107,3 +108,13 @@ def test_looking_creates_nothing(tmp_path):
         f"antiphon: There is no store at {tmp_path}/typo.db\n",
     )
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, -15)])
+def test_a_signal_ends_a_show_that_nobody_reads(number, status):
+    result = antiphon_json("run", "/stream 50000", "--format", "json", "--", *DEMO_AGENT)
+    command = [*ANTIPHON, "sessions", "show", result["sessionId"]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout.read(20_000)
+        process.send_signal(number)
+        assert process.wait(30) == status

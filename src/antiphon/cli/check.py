@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from antiphon.cli.exits import execute, fail
+from antiphon.cli.exits import FAILURE, SUCCESS, complete, fail, reported
 from antiphon.cli.options import AgentCommand, comma_separated, need_one_agent
 
 
@@ -58,14 +58,26 @@ def check(
         ctx.fail(f"There is no recording at {file}. An agent's command goes after --.")
     if not timeout > 0:
         ctx.fail("--timeout must be more than 0.")
-    scenarios = comma_separated(only)
     texts = {"prompt": prompt, "slow_prompt": slow_prompt, "tool_prompts": tool_prompt}
-    settings = {name: text for name, text in texts.items() if text}
+    prompts: dict[str, Any] = {name: text for name, text in texts.items() if text}
 
-    from antiphon.console.check import Live, perform
+    from antiphon.check.run import check_agent, check_recording
+    from antiphon.check.stage import Settings
+    from antiphon.check.summary import progress_bar
+    from antiphon.console.check import print_report
+    from antiphon.settings import v2_flag
 
-    live = Live(command or [], scenarios, v2, {**settings, "timeout": timeout, "record": record})
-    execute(perform(file or live, output, junit, strict=strict))
+    with reported():
+        with progress_bar() as progress:
+            if file:
+                report = check_recording(file, progress)
+            else:
+                offer_v2, chosen = v2_flag(v2, default=True), comma_separated(only)
+                settings = Settings(offer_v2, timeout=timeout, record=record, **prompts)
+                work = check_agent(command or [], settings, only=chosen, progress=progress)
+                report = complete(work)
+        print_report(report, output, junit, strict=strict)
+    sys.exit(SUCCESS if report.is_clean(strict=strict) else FAILURE)
 
 
 def tap(

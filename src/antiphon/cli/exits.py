@@ -1,10 +1,13 @@
 """Runs a command's work, and turns how it ended into an exit status."""
 
 import os
+import signal
 import sys
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
-from typing import Any, Final, NoReturn
+from typing import Any, Final, NoReturn, TypeVar
+
+T = TypeVar("T")
 
 SUCCESS: Final = 0
 FAILURE: Final = 1
@@ -15,15 +18,37 @@ TERMINATED: Final = 143
 
 def execute(work: Coroutine[Any, Any, bool | None]) -> NoReturn:
     """Exit with failure if `work` returns False, or raises an error that a user can act on."""
+    with reported():
+        succeeded = complete(work)
+    sys.exit(FAILURE if succeeded is False else SUCCESS)
+
+
+def complete(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work`. Ctrl-C and SIGTERM cancel it, so that it stops its agent and tidies up.
+
+    They are heard only when it waits, so whatever is long and never waits belongs outside.
+    """
     import asyncio
 
-    with reported():
-        try:
-            succeeded = asyncio.run(_cancelled_on_sigterm(work))
-        except asyncio.CancelledError:
-            sys.exit(TERMINATED)
-        sys.stdout.flush()
-    sys.exit(FAILURE if succeeded is False else SUCCESS)
+    statuses = [TERMINATED]
+
+    async def main() -> T:
+        task = asyncio.current_task()
+
+        def cancel(status: int) -> None:
+            assert task
+            statuses.append(status)
+            task.cancel()
+
+        if sys.platform != "win32":  # asyncio would raise a second Ctrl-C anywhere, as in a redraw
+            for number, status in (signal.SIGINT, INTERRUPTED), (signal.SIGTERM, TERMINATED):
+                asyncio.get_running_loop().add_signal_handler(number, cancel, status)
+        return await work
+
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        sys.exit(statuses[-1])
 
 
 @contextmanager
@@ -35,6 +60,7 @@ def reported() -> Iterator[None]:
         reconfigure(errors="replace")  # an agent's text need not fit the user's encoding
     try:
         yield
+        sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:  # as under `| head`; Python would complain again as it exits
@@ -42,33 +68,6 @@ def reported() -> Iterator[None]:
         sys.exit(FAILURE)
     except (AntiphonError, OSError) as error:
         fail(error, USAGE if isinstance(error, InvalidValue) else FAILURE)
-
-
-async def _cancelled_on_sigterm(work: Coroutine[Any, Any, bool | None]) -> bool | None:
-    """As Ctrl-C does, so that the agent is stopped and the terminal is left as it was found."""
-    import asyncio
-    import signal
-
-    if sys.platform != "win32" and (task := asyncio.current_task()):
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-    return await work
-
-
-async def cancelled_on_interrupt(work: Coroutine[Any, Any, bool | None]) -> bool | None:
-    """Let every Ctrl-C cancel. asyncio raises a second one anywhere, even within a redraw."""
-    import asyncio
-    import signal
-
-    interrupts: list[bool] = []
-    if sys.platform != "win32" and (task := asyncio.current_task()):
-        loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGINT, lambda: interrupts.append(task.cancel()))
-    try:
-        return await work
-    except asyncio.CancelledError:
-        if interrupts:
-            sys.exit(INTERRUPTED)
-        raise
 
 
 def fail(problem: object, status: int = FAILURE) -> NoReturn:

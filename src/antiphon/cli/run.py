@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeAlias
 
 import typer
 
-from antiphon.cli.exits import cancelled_on_interrupt, execute, reported
+from antiphon.cli.exits import execute, reported
 from antiphon.cli.options import V2, AgentCommand, Url, comma_separated, need_one_agent
 
 Allow: TypeAlias = Annotated[
@@ -94,8 +94,7 @@ def run(
         ctx.fail("The prompt is empty.")
     content = [prompt, *attached]
     allowed = comma_separated(allow)
-    work = Run(target, content, output, allowed, resume, login, cwd, timeout, v2).perform()
-    execute(cancelled_on_interrupt(work))
+    execute(Run(target, content, output, allowed, resume, login, cwd, timeout, v2).perform())
 
 
 def chat(

@@ -2,18 +2,14 @@
 
 import os
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from antiphon.cli.exits import execute
+from antiphon.cli.exits import complete, reported
 from antiphon.cli.options import V2, AgentCommand, need_one_agent
-
-if TYPE_CHECKING:
-    import asyncio
-
-    from antiphon.host.host import Host
 
 
 def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
@@ -73,88 +69,21 @@ def serve(
     inherited = [os.environ.pop(name, None) for name in ("ANTIPHON_TOKEN", "ANTIPHON_WATCH_TOKEN")]
     token, watch_token = token or inherited[0], watch_token or inherited[1]
 
-    async def run() -> None:
-        import asyncio
-        from contextlib import redirect_stdout
-
-        from antiphon.server import Server, create_app, page
+    stdout = sys.stdout
+    with reported(), redirect_stdout(sys.stderr):  # what an agent prints must not precede the URL
+        from antiphon.console.serve import host_of_app, host_of_command, run_server
+        from antiphon.server import Server, create_app
         from antiphon.transport.network.address import is_loopback
-        from antiphon.transport.network.base import until_first
 
-        _allow_many_sockets()
-        stdout = sys.stdout
-        with redirect_stdout(sys.stderr):  # what an agent prints must not come ahead of the URL
-            application = create_app(
-                _host(command, app, store, v2),
-                token=token,
-                watch_token=watch_token,
-                root=root,
-                allow_stdio_mcp=allow_stdio_mcp,
-                hosts=[host, *(allow_host or ())],
-                origins=allow_origin or (),
-            )
-            async with Server(application, host, port, certificate=tls_cert, key=tls_key) as server:
-                signalled = _signals()
-                url = page.address(server.url, application.access.token, conceal=bool(token))
-                print(url, file=stdout, flush=True)
-                if not tls_cert and not is_loopback(host):
-                    print("antiphon: without TLS, the network can read the token")
-                await signalled.get()
-                if application.access.host.busy:
-                    print(f"antiphon: turns get {grace:g} s to end. Ctrl-C stops them at once.")
-                turns = application.access.host.finish_turns()
-                await until_first(turns, signalled.get(), asyncio.sleep(grace))
-
-    execute(run())
-
-
-def _allow_many_sockets() -> None:
-    """The usual limit of 1,024 or 256 open files would be met long before ours on connections."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 <= soft < 8192:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < 8192 else 8192, hard))
-
-
-def _signals() -> "asyncio.Queue[int]":
-    """Return a queue of the signals that ask for a stop, which from now on do nothing else."""
-    import asyncio
-    import signal
-
-    received: asyncio.Queue[int] = asyncio.Queue()
-    loop = asyncio.get_running_loop()
-    for number in signal.SIGINT, signal.SIGTERM:
-        if sys.platform == "win32":
-            signal.signal(number, lambda n, _: loop.call_soon_threadsafe(received.put_nowait, n))
-        else:
-            loop.add_signal_handler(number, received.put_nowait, number)
-    # Dying with the terminal would orphan the tools. Under nohup, the signal stays ignored.
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
-        loop.add_signal_handler(signal.SIGHUP, received.put_nowait, signal.SIGHUP)
-    return received
-
-
-def _host(command: list[str] | None, app: str | None, store: str | None, v2: bool | None) -> "Host":
-    if command:
-        from antiphon.relay import relay_host
-        from antiphon.transport.process import launchable
-
-        launchable(command, os.environ)  # or only the first client would hear of a wrong name
-        return relay_host(command, store=store, shared=True, offer_v2=v2)
-    from pkgutil import resolve_name
-
-    from antiphon.agent.app import Agent
-    from antiphon.protocol.errors import InvalidValue
-
-    sys.path.insert(0, os.getcwd())
-    try:
-        agent = resolve_name(str(app))
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InvalidValue(str(error), "--app") from error
-    if not isinstance(agent, Agent):
-        raise InvalidValue(f"expected MODULE:NAME of an antiphon.Agent, got {app!r}", "--app")
-    served = agent.host(store)
-    os.environ.pop("ANTIPHON_STORE", None)  # a tool has no business in it
-    return served
+        application = create_app(
+            host_of_command(command, store, v2) if command else host_of_app(str(app), store),
+            token=token,
+            watch_token=watch_token,
+            root=root,
+            allow_stdio_mcp=allow_stdio_mcp,
+            hosts=[host, *(allow_host or ())],
+            origins=allow_origin or (),
+        )
+        server = Server(application, host, port, certificate=tls_cert, key=tls_key)
+        exposed = not tls_cert and not is_loopback(host)
+        complete(run_server(server, stdout, grace, conceal=bool(token), exposed=exposed))

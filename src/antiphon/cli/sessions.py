@@ -1,14 +1,15 @@
 """`antiphon sessions`."""
 
+import os
 import re
 from typing import TYPE_CHECKING, Annotated, Final, Literal, TypeAlias
 
 import typer
 
-from antiphon.cli.exits import execute
+from antiphon.cli.exits import complete, execute, reported
 
 if TYPE_CHECKING:
-    from antiphon.console.sessions import Sessions
+    from antiphon.console.history import History
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -31,10 +32,11 @@ StoreOption: TypeAlias = Annotated[
 _SECONDS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
-def _sessions(store: str | None) -> "Sessions":
-    from antiphon.console.sessions import Sessions
+def _read(name: str, store: str | None) -> "list[History]":
+    """Return the stored session with that id, or each session of the recording at that path."""
+    from antiphon.console.history import read_recorded, read_stored
 
-    return Sessions(store)
+    return read_recorded(name) if os.path.isfile(name) else [complete(read_stored(store, name))]
 
 
 def _seconds(age: str) -> float:
@@ -53,13 +55,18 @@ def list_sessions(
     store: StoreOption = None,
 ) -> None:
     """List sessions, the latest first."""
-    execute(_sessions(store).print_list(cwd, limit, as_json=output == "json"))
+    from antiphon.console import sessions
+
+    execute(sessions.print_list(store, cwd, limit, as_json=output == "json"))
 
 
 @app.command()
 def show(session_id: SessionId, store: StoreOption = None) -> None:
     """Draw a session's transcript."""
-    execute(_sessions(store).show(session_id))
+    from antiphon.console import history
+
+    with reported():
+        history.show(_read(session_id, store))
 
 
 @app.command()
@@ -72,7 +79,10 @@ def export(
     store: StoreOption = None,
 ) -> None:
     """Print a session as JSON or HTML."""
-    execute(_sessions(store).export(session_id, output))
+    from antiphon.console import history
+
+    with reported():
+        history.export(_read(session_id, store), output)
 
 
 @app.command()
@@ -80,7 +90,9 @@ def delete(
     session_ids: Annotated[list[str], typer.Argument(metavar="ID...")], store: StoreOption = None
 ) -> None:
     """Delete sessions for good."""
-    execute(_sessions(store).delete(session_ids))
+    from antiphon.console import sessions
+
+    execute(sessions.delete(store, session_ids))
 
 
 @app.command()
@@ -94,7 +106,10 @@ def copy(
     """
     if not (source and target):  # as from an unset shell variable; it would mean the default store
         raise typer.BadParameter("FROM and TO must each name a store")
-    execute(_sessions(source).copy(target))
+
+    from antiphon.console import sessions
+
+    execute(sessions.copy(source, target))
 
 
 @app.command()
@@ -109,4 +124,6 @@ def prune(
 
     A session that is open in an agent stays.
     """
-    execute(_sessions(store).prune(older_than, dry_run=dry_run))
+    from antiphon.console import sessions
+
+    execute(sessions.prune(store, older_than, dry_run=dry_run))

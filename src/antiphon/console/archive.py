@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 
+from antiphon.host.listing import session_info
 from antiphon.host.registry import INTERRUPTED
+from antiphon.protocol.codec import to_json
 from antiphon.protocol.errors import StoreError
+from antiphon.protocol.model import JsonObject
 from antiphon.session.settle import abandon
 from antiphon.session.tree import SessionTree
 from antiphon.store import (
@@ -32,6 +36,15 @@ class Stored(NamedTuple):
     record: SessionRecord
     store: Store
     agent: str  # the name of the store's file, if it is a default one
+
+    @property
+    def when(self) -> str:
+        """The local time of its last use."""
+        return time.strftime("%Y-%m-%d %H:%M", time.localtime(self.record.updated_at))
+
+    @property
+    def summary(self) -> JsonObject:
+        return {**to_json(session_info(self.record)), "agent": self.agent or None}
 
     async def read(self) -> SessionTree:
         """Fold the session. Work that no living process owns is shown as ended (RES-11)."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import mimetypes
-from base64 import b64encode
 from pathlib import Path
 from typing import Final
 
 from msgspec import UNSET
 
 from antiphon.protocol import v2
+from antiphon.protocol.binary import to_base64
 from antiphon.protocol.capabilities import has
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.limits import MIB
@@ -37,9 +37,9 @@ def attachment(path: Path, offered: v2.AgentCapabilities) -> v2.ContentBlock:
         return len(data) <= MAX_EMBEDDED and has(offered, f"session.prompt.{content}")
 
     if mime_type in _IMAGES and accepts("image"):
-        return v2.ImageContent(b64encode(data).decode(), mime_type, uri)
+        return v2.ImageContent(to_base64(data), mime_type, uri)
     if mime_type and mime_type.startswith("audio/") and accepts("audio"):
-        return v2.AudioContent(b64encode(data).decode(), mime_type)
+        return v2.AudioContent(to_base64(data), mime_type)
     if accepts("embedded_context"):
         return v2.EmbeddedResource(_contents(data, uri, mime_type))
     return v2.ResourceLink(path.name, uri, mime_type=mime_type or UNSET, size=path.stat().st_size)
@@ -51,4 +51,4 @@ def _contents(data: bytes, uri: str, mime_type: str | None) -> v2.ResourceConten
             return v2.TextResourceContents(data.decode("utf-8-sig"), uri, mime_type or UNSET)
     except UnicodeDecodeError:
         pass
-    return v2.BlobResourceContents(b64encode(data).decode(), uri, mime_type or UNSET)
+    return v2.BlobResourceContents(to_base64(data), uri, mime_type or UNSET)
