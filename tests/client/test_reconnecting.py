@@ -338,7 +338,8 @@ async def test_it_stops_at_once_when_the_token_is_no_longer_good(server, cable, 
     assert "refused the token" in str(await client.wait_closed())
 
 
-async def test_in_v1_a_cut_ends_the_connection(cable, scheme):
+async def test_in_v1_a_cut_ends_the_connection(cable, scheme, tmp_path):
     async with antiphon.connect(endpoint(cable, scheme), token=TOKEN, v2=False) as client:
+        await client.new_session(tmp_path)
         cable.cut()
         assert isinstance(await client.wait_closed(), antiphon.ConnectionClosed)

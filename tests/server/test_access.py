@@ -120,6 +120,21 @@ async def test_a_redirect_is_not_followed(scheme):
     assert len(requests) == 1
 
 
+async def test_the_token_is_in_no_log_and_the_query_in_no_error(scheme, caplog):
+    async def babble(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"SSH-2.0\r\n\r\n")
+        writer.close()
+
+    caplog.set_level("DEBUG")
+    async with await asyncio.start_server(babble, "127.0.0.1", 0) as mock:
+        url = f"{scheme}://127.0.0.1:{mock.sockets[0].getsockname()[1]}/acp?key={TOKEN}"
+        with pytest.raises(antiphon.ConnectionClosed) as raised:
+            await antiphon.connect(url, token=TOKEN).__aenter__()
+
+    assert TOKEN not in f"{raised.value}{caplog.text}"
+
+
 @pytest.fixture
 async def shared(agent, tmp_path):
     async def authenticate(token, request):

@@ -181,7 +181,7 @@ class TestPace:
     async def test_the_only_client_is_dropped_if_it_never_reads(
         self, agent, cable, join, tmp_path, monkeypatch
     ):
-        monkeypatch.setattr("antiphon.transport.network.base._STALL_TIMEOUT", 0.5)
+        monkeypatch.setattr("antiphon.transport.network.base.SILENCE_TIMEOUT", 0.5)
         session = await (await join(cable)).new_session(tmp_path)
         cable.flowing.clear()
         session.prompt("go")

@@ -199,6 +199,32 @@ async def test_a_plain_websocket_has_one_message_to_a_frame(server, tmp_path):
             assert {"type": "text", "text": text} in [update.get("content") for update in updates]
 
 
+async def test_a_whole_frame_does_not_overtake_a_message_in_fragments(server):
+    async with open_socket(endpoint(server, "ws"), additional_headers=BEARER, proxy=None) as socket:
+        await socket.send(json.dumps(GREETING))
+        await socket.recv()
+        first, second = (json.dumps(request(number, "_unknown")) for number in (1, 2))
+        await socket.send([first[:9], first[9:]])
+        await socket.send(second)
+
+        assert [json.loads(await socket.recv())["id"] for _ in range(2)] == [1, 2]
+
+
+async def test_headers_without_end_are_refused(server):
+    reader, writer = await asyncio.open_connection("127.0.0.1", httpx2.URL(server.url).port)
+    writer.write(b"GET /health HTTP/1.1\r\nLong: " + b"x" * 30_000)
+
+    assert b" 400 " in await reader.readline()
+    writer.close()
+
+
+async def test_a_prompt_of_megabytes_arrives(url, tmp_path):
+    async with antiphon.connect(url, token=TOKEN) as client:
+        result = await (await client.new_session(tmp_path)).prompt("é" * 1_000_000)
+
+    assert len(result.text) == 1_000_000
+
+
 async def test_it_mounts_under_a_prefix_without_lifespan_events(agent, scheme, tmp_path):
     inner = create_app(agent.host(":memory:"), token=TOKEN, root=tmp_path)
     outer = Starlette(routes=[Mount("/team/agent", inner)])

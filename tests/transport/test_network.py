@@ -95,7 +95,7 @@ def test_a_bad_url_is_named(url):
 
 async def test_a_missing_extra_names_itself(monkeypatch):
     monkeypatch.delitem(sys.modules, "antiphon.transport.network.http", raising=False)
-    monkeypatch.setitem(sys.modules, "httpx2", None)
+    monkeypatch.setitem(sys.modules, "aiohttp", None)
 
     with pytest.raises(antiphon.AntiphonError, match=r"pip install '\.\[remote\]'"):
         async with antiphon.connect("http://127.0.0.1:1"):

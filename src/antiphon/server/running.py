@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import socket
-import struct
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self
 
 import uvicorn
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.protocol import State
 
 from antiphon.protocol.errors import InvalidValue
 from antiphon.server.app import App
-from antiphon.server.websocket import SEND_MANY
+from antiphon.server.protocols import HttpProtocol, WebSocketProtocol
+from antiphon.transport.network.base import SILENCE_TIMEOUT
 
 
 class Server:
@@ -38,7 +36,9 @@ class Server:
         self._address = host, port
         config = uvicorn.Config(
             app,
-            ws=_JoinedWrites,
+            http=HttpProtocol,
+            ws=WebSocketProtocol,
+            ws_ping_timeout=SILENCE_TIMEOUT,
             ws_max_size=2 * app.access.host.limits.message_bytes,
             ws_per_message_deflate=False,
             ssl_certfile=certificate,
@@ -87,31 +87,3 @@ class _Uvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # it would disconnect the clients while their turns go on
-
-
-class _JoinedWrites(WebSocketsSansIOProtocol):
-    """Adds `SEND_MANY`. A system call for each frame costs more than all else that we do."""
-
-    async def run_asgi(self) -> None:
-        self.scope["extensions"][SEND_MANY] = {}
-        await super().run_asgi()
-
-    async def send(self, message: Any) -> None:
-        if message["type"] != SEND_MANY:
-            return await super().send(message)
-        await self.writable.wait()
-        if self.disconnected or self.conn.state is not State.OPEN:
-            raise ConnectionResetError
-        parts = [part for frame in message["frames"] for part in (_header(len(frame)), frame)]
-        return self.transport.write(b"".join(parts))
-
-
-def _header(size: int) -> bytes:
-    """Start a whole, unmasked text frame (RFC 6455, 5.2)."""
-    if size < 126:
-        return bytes((0x81, size))
-    return (
-        struct.pack("!BBH", 0x81, 126, size)
-        if size < 65536
-        else struct.pack("!BBQ", 0x81, 127, size)
-    )

@@ -13,6 +13,7 @@ from starlette.websockets import WebSocket
 
 from antiphon.protocol.errors import ConnectionClosed
 from antiphon.server.access import Access
+from antiphon.server.protocols import DIRECT, WebSocketProtocol
 from antiphon.transport.network import BATCHING, CONNECTION_ID
 from antiphon.transport.network.base import (
     FLUSH_TIMEOUT,
@@ -21,9 +22,6 @@ from antiphon.transport.network.base import (
     one_line,
     until_first,
 )
-
-SEND_MANY: Final = "antiphon.websocket.send_many"
-"""An ASGI extension of `antiphon serve`, whose `frames` are text frames to write at once."""
 
 _GOING_AWAY: Final = 1001
 
@@ -56,7 +54,8 @@ class _WebSocket(NetworkTransport):
         self.id = secrets.token_hex(16)
         self._receive, self._send = receive, send
         self._batched = batched
-        self._sends_many = SEND_MANY in (scope.get("extensions") or ())
+        direct = (scope.get("extensions") or {}).get(DIRECT, {})  # absent on other servers
+        self._protocol: WebSocketProtocol | None = direct.get("protocol")
         self._outbox = Outbox(self)
         self.send = self._outbox.put
 
@@ -68,17 +67,22 @@ class _WebSocket(NetworkTransport):
 
     async def _read(self) -> None:
         await self.started.wait()
+        if self._protocol:
+            self._protocol.on_text = self._take
         while (event := await self._receive())["type"] == "websocket.receive":
             if text := event.get("text"):  # binary frames are ignored
-                self.deliver([one_line(text.encode())])
+                self._take(text.encode())
+
+    def _take(self, text: bytes) -> None:
+        self.deliver([one_line(text)])
 
     async def _write(self, frames: list[bytes]) -> None:
         if self._batched:
             frames = [b"\n".join(frames)]
+        if self._protocol:
+            await self._protocol.send_texts(frames)
+            return
         try:
-            if self._sends_many:
-                await self._send({"type": SEND_MANY, "frames": frames})
-                return
             for frame in frames:
                 await self._send({"type": "websocket.send", "text": frame.decode()})
         except RuntimeError as error:  # uvicorn's word for a socket that it has closed itself

@@ -14,7 +14,8 @@ from antiphon.transport import HIGH_WATER, Receiver
 
 BATCH_BYTES: Final = 128 * 1024
 FLUSH_TIMEOUT: Final = 1.5
-_STALL_TIMEOUT: Final = 60
+SILENCE_TIMEOUT: Final = 60
+"""The seconds after which a peer that reads or answers nothing counts as gone."""
 
 
 class NetworkTransport:
@@ -84,6 +85,7 @@ class Outbox:
         self._batches: deque[list[bytes]] = deque()
         self._room = 0  # in the last batch
         self._filled = asyncio.Event()
+        self._writing_since: float | None = None
 
     def put(self, frame: bytes) -> None:
         size = len(frame)
@@ -100,21 +102,39 @@ class Outbox:
 
     async def write_with(self, write: Callable[[list[bytes]], Awaitable[object]]) -> None:
         """Pass each batch to `await write(frames)`, until that fails or this is cancelled."""
-        while await self._filled.wait():
-            batch = self._batches.popleft()
-            if not self._batches:
-                self._room = 0
-                self._filled.clear()
-            try:
-                async with asyncio.timeout(_STALL_TIMEOUT):
+        loop = asyncio.get_running_loop()
+        self._watch()
+        try:
+            while await self._filled.wait():
+                batch = self._batches.popleft()
+                if not self._batches:
+                    self._room = 0
+                    self._filled.clear()
+                self._writing_since = loop.time()
+                try:
                     await write(batch)
-            except TimeoutError:
-                self._transport.end(ConnectionClosed("The peer has stopped reading"))
-                return
-            finally:
-                self._transport.written(sum(map(len, batch)))
-            if self._batches:  # asyncio reports a broken socket only on the loop's next pass
-                await asyncio.sleep(0)
+                finally:
+                    self._writing_since = None
+                    self._transport.written(sum(map(len, batch)))
+                if self._batches:  # asyncio reports a broken socket only on the loop's next pass
+                    await asyncio.sleep(0)
+        finally:
+            self._watchdog.cancel()
+
+    def _watch(self) -> None:
+        """End the transport if a write is stuck. A timeout on each would cost as much as it."""
+        loop = asyncio.get_running_loop()
+        deadline = (self._writing_since or loop.time()) + SILENCE_TIMEOUT
+        if deadline > loop.time():
+            self._watchdog = loop.call_at(deadline, self._watch)
+        else:
+            self._transport.end(ConnectionClosed("The peer has stopped reading"))
+
+
+def read_in_small_pieces(transport: object) -> None:
+    """asyncio allocates 256 KiB for each read, and at that size glibc maps fresh pages for it."""
+    if hasattr(transport, "max_size"):
+        transport.max_size = 96 * 1024
 
 
 def one_line(frame: bytes) -> bytes:

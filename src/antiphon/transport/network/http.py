@@ -3,26 +3,35 @@
 from __future__ import annotations
 
 import asyncio
+import io
+import ssl
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, Final
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import httpx2
+import aiohttp
 
 from antiphon.protocol.errors import INTERNAL_ERROR, ConnectionClosed, RequestError
 from antiphon.protocol.frames import error_frame
 from antiphon.transport import Transport
 from antiphon.transport.network import BATCHING, CONNECTION_ID, SESSION_ID, refusal
 from antiphon.transport.network.address import Address
-from antiphon.transport.network.base import FLUSH_TIMEOUT, NetworkTransport, one_line
+from antiphon.transport.network.base import (
+    FLUSH_TIMEOUT,
+    SILENCE_TIMEOUT,
+    NetworkTransport,
+    one_line,
+    read_in_small_pieces,
+)
 from antiphon.transport.network.events import EventSplitter
 from antiphon.transport.network.ordering import Ordering
 from antiphon.transport.network.routing import Route, route_of
 
-_TIMEOUT: Final = httpx2.Timeout(60, connect=10)  # a quiet stream has a comment every 15 s
-_POOL: Final = httpx2.Limits(max_connections=None, keepalive_expiry=2)  # servers allow 5 s
+_KEEP_ALIVE: Final = 2  # servers allow 5 s
+_LARGEST_RAW_BODY: Final = 1024 * 1024  # past this, aiohttp wants a file
 _PARALLEL_POSTS: Final = 8
 # Any other failure is the connection's.
 _BAD_MESSAGE: Final = {400: "as invalid", 409: "as a conflict", 413: "as over its size limit"}
@@ -32,7 +41,7 @@ _VISIBLE_ASCII: Final = "".join(map(chr, range(ord("!"), ord("~") + 1)))
 
 
 class _Http(NetworkTransport):
-    def __init__(self, client: httpx2.AsyncClient, address: Address) -> None:
+    def __init__(self, client: aiohttp.ClientSession, address: Address) -> None:
         super().__init__()
         self._client = client
         self._address = address
@@ -74,9 +83,9 @@ class _Http(NetworkTransport):
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._id:
-            with suppress(httpx2.HTTPError, OSError, TimeoutError):
-                async with asyncio.timeout(FLUSH_TIMEOUT):
-                    await self._client.delete(self._address.url, headers=self._headers(None))
+            with suppress(aiohttp.ClientError, OSError):
+                async with asyncio.timeout(FLUSH_TIMEOUT), self._request("DELETE", None, {}):
+                    pass
 
     def _spawn(self, job: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(job)
@@ -87,17 +96,20 @@ class _Http(NetworkTransport):
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             if not isinstance(error, ConnectionClosed):
-                cause = str(error) or type(error).__name__
+                cause = _cause(error)
                 error = ConnectionClosed(f"The connection to {self._address.name} failed: {cause}")
             self.end(error)
 
-    def _headers(self, session: str | None, **more: str) -> dict[str, str]:
-        headers = self._address.headers | more
+    def _request(
+        self, method: str, session: str | None, headers: dict[str, str], body: Any = None
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        headers |= self._address.headers
         if self._id:
             headers[CONNECTION_ID] = self._id
         if session is not None and not self._one_stream:
             headers[SESSION_ID] = quote(session, safe=_VISIBLE_ASCII)
-        return headers
+        url = self._address.url
+        return self._client.request(method, url, headers=headers, data=body, allow_redirects=False)
 
     # Sending
 
@@ -116,27 +128,25 @@ class _Http(NetworkTransport):
         del self._lanes[session]
 
     async def _post(self, frame: bytes, route: Route, session: str | None) -> None:
-        headers = self._headers(session, **{"Content-Type": "application/json"})
-        posting = self._client.stream("POST", self._address.url, content=frame, headers=headers)
+        content = frame if len(frame) <= _LARGEST_RAW_BODY else io.BytesIO(frame)
+        posting = self._request("POST", session, {"Content-Type": "application/json"}, content)
         async with posting as response:
-            body = bytearray()
-            async for data in response.aiter_bytes():
+            body = bytearray()  # if it is too long, the peer refuses it by its start
+            while len(body) <= self.max_frame and (data := await response.content.readany()):
                 body += data
-                if len(body) > self.max_frame:  # the peer refuses it by its start
-                    break
-        self._address.keep_cookies(response.headers.get_list("Set-Cookie"))
-        if response.status_code in _BAD_MESSAGE and route.is_request and self._id:
-            why = _BAD_MESSAGE[response.status_code]
+        self._address.keep_cookies(response.headers.getall("Set-Cookie", []))
+        if response.status in _BAD_MESSAGE and route.is_request and self._id:
+            why = _BAD_MESSAGE[response.status]
             self._fail(route, f"The server refused {route.method} {why}")
-        elif not response.is_success:
-            raise refusal(self._address.name, response.status_code)
+        elif not 200 <= response.status < 300:
+            raise refusal(self._address.name, response.status)
         elif route.method == "initialize":
             self._id = response.headers.get(CONNECTION_ID)
             if not self._id:
                 raise ConnectionClosed(f"{self._address.name} is no ACP endpoint")
             self._one_stream = BATCHING in response.headers
             self._listen(None)
-        if response.status_code == 200 and body:
+        if response.status == 200 and body:
             self._take([one_line(bytes(body))], None)
 
     def _fail(self, route: Route, problem: str) -> None:
@@ -152,13 +162,12 @@ class _Http(NetworkTransport):
         return self._streams[session]
 
     async def _read(self, session: str | None) -> None:
-        headers = self._headers(session, Accept="text/event-stream")
-        async with self._client.stream("GET", self._address.url, headers=headers) as response:
-            if response.status_code != 200:
-                raise refusal(self._address.name, response.status_code)
+        async with self._request("GET", session, {"Accept": "text/event-stream"}) as response:
+            if response.status != 200:
+                raise refusal(self._address.name, response.status)
             self._streams[session].set()
             events = EventSplitter(self.max_frame)
-            async for data in response.aiter_bytes():
+            async for data in response.content.iter_any():
                 self._reads[session] += 1
                 self._take(events.feed(data), session)
                 await self.may_read()
@@ -200,16 +209,44 @@ class _Http(NetworkTransport):
         self._take([response], None)
 
 
+class _Connector(aiohttp.TCPConnector):
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*arguments, **options)
+        read_in_small_pieces(connection.transport)
+        return connection
+
+
 @asynccontextmanager
 async def open_transport(address: Address, max_frame: int) -> AsyncIterator[Transport]:
-    async with httpx2.AsyncClient(
-        timeout=_TIMEOUT,
-        limits=_POOL,
-        # With a transport of its own it takes no proxy, which would see the token.
-        transport=httpx2.AsyncHTTPTransport(limits=_POOL) if address.is_loopback else None,
+    parts = urlsplit(address.url)
+    direct = address.is_loopback or proxy_bypass(parts.netloc)  # a proxy would see the token
+    tls = parts.scheme != "https" or ssl.create_default_context()  # reads SSL_CERT_FILE now
+    async with aiohttp.ClientSession(
+        connector=_Connector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=tls),
+        proxy=None if direct else getproxies().get(parts.scheme),
+        # A quiet stream has a comment every 15 s.
+        timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENCE_TIMEOUT),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        skip_auto_headers=["Accept-Encoding"],  # compression would hold events back
     ) as client:
         transport = _Http(client, address)
         try:
             yield transport
         finally:
             await transport.hang_up()
+
+
+def _cause(error: BaseException) -> str:
+    """aiohttp's own messages can quote the URL's query, or a proxy's password."""
+    match error:
+        case aiohttp.ClientConnectorError():
+            return str(error.os_error)
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered with HTTP status {error.status}"
+        case aiohttp.ClientResponseError():
+            return "the answer was no HTTP"
+        case TimeoutError():
+            return "it timed out"
+        case aiohttp.ClientConnectionError() | aiohttp.ClientPayloadError():
+            return "it was cut"
+    return type(error).__name__

@@ -17,9 +17,11 @@ from antiphon.transport.network.address import Address
 from antiphon.transport.network.base import (
     BATCH_BYTES,
     FLUSH_TIMEOUT,
+    SILENCE_TIMEOUT,
     NetworkTransport,
     Outbox,
     one_line,
+    read_in_small_pieces,
     until_first,
 )
 
@@ -44,7 +46,8 @@ class _WebSocket(NetworkTransport):
         await self.started.wait()
         try:
             with suppress(WebSocketException):
-                await until_first(self._read(), self._outbox.write_with(self._write))
+                writing = self._outbox.write_with(self._write)
+                await until_first(self._read(), writing, self.ended.wait())
         finally:
             code = self._socket.close_code
             self.end(ConnectionClosed(f"The connection to {name} ended (WebSocket code {code})"))
@@ -69,17 +72,19 @@ async def open_transport(address: Address, max_frame: int) -> AsyncIterator[Tran
             additional_headers=address.headers,
             proxy=None if address.is_loopback else True,
             compression=None,
-            max_size=2 * max_frame
-            + BATCH_BYTES,  # up to here, too long a message costs only itself
+            # Up to here, too long a message costs only itself.
+            max_size=2 * max_frame + BATCH_BYTES,
+            ping_timeout=SILENCE_TIMEOUT,
             close_timeout=FLUSH_TIMEOUT,
             logger=_SILENT,
         )
     except InvalidStatus as error:
         raise refusal(address.name, error.response.status_code) from None
-    except (OSError, EOFError, WebSocketException) as error:
+    except (OSError, EOFError, ImportError, WebSocketException) as error:  # SOCKS needs a library
         cause = str(error) or type(error).__name__
         raise ConnectionClosed(f"Cannot connect to {address.name}: {cause}") from None
     assert socket.response
+    read_in_small_pieces(socket.transport)
     address.keep_cookies(socket.response.headers.get_all("Set-Cookie"))
     transport = _WebSocket(socket, BATCHING in socket.response.headers)
     carrying = asyncio.create_task(transport.carry(address.name))
