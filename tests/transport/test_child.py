@@ -4,10 +4,8 @@ import sys
 
 import pytest
 
-import antiphon
 from antiphon import ConnectionClosed
 from antiphon.protocol import v2
-from antiphon.transport.process import batch_command_line
 from tests.support.agents import agent_script, first, gone
 
 
@@ -64,13 +62,3 @@ async def test_the_environment_and_arguments(connect, tmp_path, monkeypatch, inh
     async with connect(["launcher", "a \"b' $c"], env=env, inherit_env=inherit) as agent:
         result = await (await agent.new_session(tmp_path)).prompt("go")
     assert result.text == repr([proxy, "test", None, "a \"b' $c"])
-
-
-def test_a_batch_file_gets_its_arguments_as_text():
-    line = batch_command_line([r"C:\Program Files\npx.cmd", 'a "b" & c', "%PATH%", "end\\"])
-    assert line == (
-        r'cmd.exe /e:on /v:off /d /c ""C:\Program Files\npx.cmd" "a ""b"" & c" '
-        r'"%%cd:~,%PATH%%cd:~,%" "end\\""'
-    )
-    with pytest.raises(antiphon.InvalidValue, match="line break"):
-        batch_command_line(["npx.cmd", "a\nb"])

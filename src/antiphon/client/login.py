@@ -24,8 +24,12 @@ async def log_in_on_terminal(program: Program, method: v2.TerminalLogin) -> None
     for name, value in changes.items():
         if re.fullmatch(_SENSITIVE, name) and program.env.get(name) != value:
             raise NotSupported(f"The login wants to set {name!r}; to agree, pass it in env=")
-    command = launchable([*program.command, *(method.args or ())], program.env)
+    command = launchable([*program.command, *(method.args or ())], program.env, program.cwd)
     env = {**program.env, **changes}
-    status = await asyncio.to_thread(subprocess.call, command, cwd=program.cwd, env=env)
+    login = subprocess.Popen(command, cwd=program.cwd, env=env)  # in our group, for the terminal
+    try:
+        status = await asyncio.to_thread(login.wait)
+    finally:
+        login.terminate()  # if cancelled: it would keep the keyboard, and the loop from closing
     if status:
         raise RequestError.auth_required(f"The login {describe_exit(status)}")

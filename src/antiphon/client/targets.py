@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Final, NamedTuple, Protocol, runtime_checkable
@@ -13,7 +12,7 @@ from antiphon.protocol.call import Endpoint
 from antiphon.protocol.limits import Limits
 from antiphon.transport import Transport
 from antiphon.transport.child import ChildTransport
-from antiphon.transport.process import Command
+from antiphon.transport.process import Command, Folder
 
 RECONNECT: Final = 60.0
 
@@ -30,7 +29,7 @@ class Program(NamedTuple):
     """An agent that is started for each connection."""
 
     command: Command
-    cwd: str | os.PathLike[str] | None
+    cwd: Folder
     env: Mapping[str, str]
 
     @asynccontextmanager

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
-import shutil
 from codecs import getincrementaldecoder
 from pathlib import Path
 from typing import Any, Final
@@ -17,6 +15,7 @@ from antiphon.protocol.errors import INTERNAL_ERROR, NOT_FOUND, RequestError
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.ids import new_id
 from antiphon.transport.command import RunningCommand
+from antiphon.transport.process import WINDOWS, environment, find_program
 from antiphon.v1.up import Scope
 
 MAX_TERMINALS: Final = 256
@@ -35,7 +34,7 @@ class Terminal:
         self._tail = bytearray()
         self._total = 0
         env = {variable.name: variable.value for variable in request.env or ()}
-        self._running = RunningCommand(self.id, _words(request, env.get("PATH")), str(cwd), env)
+        self._running = RunningCommand(self.id, _words(request, env, cwd), str(cwd), env)
         self.kill = self._running.stop
         scope.show(self._running.announcement)
 
@@ -62,12 +61,12 @@ class Terminal:
         del self._tail[: max(len(self._tail) - self._limit, 0)]
 
 
-def _words(request: v1.CreateTerminalRequest, path: str | None) -> list[str]:
+def _words(request: v1.CreateTerminalRequest, env: dict[str, str], cwd: Path) -> list[str]:
     """Editors run `command` in a shell, so some agents put a whole command line there."""
     line = request.command
-    if request.args or line.split() == [line] or shutil.which(line, path=path):
+    if request.args or line.split() == [line] or find_program(line, environment(env), cwd):
         return [line, *(request.args or ())]
-    return ["cmd.exe", "/c", line] if os.name == "nt" else ["/bin/sh", "-c", line]
+    return ["cmd.exe", "/c", line] if WINDOWS else ["/bin/sh", "-c", line]
 
 
 class Terminals:

@@ -12,7 +12,7 @@ from antiphon.protocol.errors import ConnectionClosed
 from antiphon.transport import Receiver
 from antiphon.transport.pipe_reader import PipeReader
 from antiphon.transport.pipes import PipeTransport
-from antiphon.transport.process import Command, Process, command_line, describe_exit
+from antiphon.transport.process import Command, Folder, Process, command_line, describe_exit
 
 logger = logging.getLogger("antiphon.stderr")
 
@@ -31,7 +31,7 @@ class ChildTransport(PipeTransport):
         self,
         command: Command,
         *,
-        cwd: str | os.PathLike[str] | None,
+        cwd: Folder,
         env: Mapping[str, str],
         on_stderr: Callable[[bytes], object] | None = None,
     ) -> None:
@@ -47,7 +47,7 @@ class ChildTransport(PipeTransport):
                     command, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr
                 )
             except OSError as error:
-                cause = f"{error.strerror}: {error.filename}"
+                cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
                 raise ConnectionClosed(f"Cannot start {_shown(command)}: {cause}") from error
             ours.pop_all()
         super().__init__(read_fd, write_fd)

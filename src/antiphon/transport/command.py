@@ -6,7 +6,8 @@ import asyncio
 import os
 import subprocess
 from collections.abc import Awaitable, Callable
-from typing import Any, Final
+from contextlib import suppress
+from typing import Final
 
 from msgspec import UNSET
 
@@ -24,6 +25,7 @@ from antiphon.transport.process import (
 
 _KILL_GRACE: Final = 0.3
 _TRAILING_OUTPUT: Final = 0.2  # how long to listen to a descendant that left the group
+_TRAILING_READS: Final = 8
 
 
 class RunningCommand:
@@ -52,7 +54,9 @@ class RunningCommand:
         self.announcement = v2.TerminalUpdate(
             terminal_id, command_line(command), cwd, capabilities=stoppable
         )
-        self._output: asyncio.Queue[bytes] = asyncio.Queue()  # one read at a time
+        self._output: asyncio.Queue[bytes] = asyncio.Queue()
+        self._output_ended = asyncio.Event()
+        self._read_ahead = 0
         self._stop = asyncio.Event()
 
     def stop(self) -> None:
@@ -63,14 +67,15 @@ class RunningCommand:
 
         However this ends, the process and all that it started are gone by then.
         """
-        ending = asyncio.ensure_future(self._end_tree())
+        ending = asyncio.create_task(self._end())
         try:
-            while data := await self._next_output(ending):
+            while data := await self._output.get():
                 await take(data)
                 self._reader.resume()
             await asyncio.shield(ending)
         finally:
             self._reader.close()
+            self._output_ended.set()
             self.stop()
             await ending
 
@@ -85,19 +90,23 @@ class RunningCommand:
         return v2.TerminalUpdate(self.id, exit_status=self.exit_status, capabilities=None)
 
     def _received(self, data: bytes) -> None:
-        self._reader.pause()
         self._output.put_nowait(data)
+        if not data:
+            self._output_ended.set()
+        elif self._output.qsize() > self._read_ahead:
+            self._reader.pause()
 
-    async def _next_output(self, ending: asyncio.Future[None]) -> bytes:
-        reading = asyncio.ensure_future(self._output.get())
+    async def _end(self) -> None:
         try:
-            either: list[asyncio.Future[Any]] = [reading, ending]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not reading.done():
-                await asyncio.wait([reading], timeout=_TRAILING_OUTPUT)
-            return reading.result() if reading.done() else b""
+            await self._end_tree()
+            self._read_ahead = _TRAILING_READS  # so the pipe is emptied however slow the taker is
+            self._reader.resume()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TRAILING_OUTPUT):
+                    await self._output_ended.wait()
         finally:
-            reading.cancel()
+            self._reader.close()
+            self._output.put_nowait(b"")
 
     async def _end_tree(self) -> None:
         self.returncode = -9  # unless it tells us otherwise

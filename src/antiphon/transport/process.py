@@ -10,26 +10,35 @@ import errno
 import os
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import product
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from antiphon.protocol.errors import InvalidValue
 from antiphon.transport.pipe_reader import post
+from antiphon.transport.tree import Tree
 
 Command: TypeAlias = Sequence[str | os.PathLike[str]]
 Environment: TypeAlias = Mapping[str, str | None]
+Folder: TypeAlias = str | os.PathLike[str] | None
+
+WINDOWS = sys.platform == "win32"
 
 
 def environment(changes: Environment | None = None, *, inherit: bool = True) -> dict[str, str]:
     """Return a child's variables: ours, with `changes` on top, where None removes one."""
+    ours: Environment = os.environ if inherit else {}
+    if WINDOWS:  # where names have no case, and few programs start without SYSTEMROOT
+        ours = {"SYSTEMROOT": os.environ.get("SYSTEMROOT"), **ours}
+        changes = {name.upper(): value for name, value in (changes or {}).items()}
     # With the server's token, an agent could approve its own requests.
-    merged = {**(os.environ if inherit else {}), **(changes or {}), "ANTIPHON_TOKEN": None}
+    merged = {**ours, **(changes or {}), "ANTIPHON_TOKEN": None}
     return {name: value for name, value in merged.items() if value is not None}
 
 
@@ -38,7 +47,7 @@ def command_line(command: Command) -> str:
     return shlex.join([os.fspath(word) for word in command])
 
 
-def launchable(command: Command, env: Mapping[str, str]) -> list[str] | str:
+def launchable(command: Command, env: Mapping[str, str], cwd: Folder = None) -> list[str] | str:
     """Return what to give `Popen` so that the program is found and gets its arguments unchanged."""
     if isinstance(command, str) or not command:
         raise InvalidValue("expected a list such as ['npx', 'agent']; no shell is used", "command")
@@ -47,14 +56,34 @@ def launchable(command: Command, env: Mapping[str, str]) -> list[str] | str:
         raise InvalidValue("neither it nor its variables can hold a null character", "command")
     if any("=" in name[1:] for name in env):  # Windows has names such as `=C:`
         raise InvalidValue("a variable's name cannot hold `=`", "env")
-    if not os.path.dirname(words[0]):
-        found = shutil.which(words[0], path=env.get("PATH"))
-        if not found:
-            raise FileNotFoundError(errno.ENOENT, "No such program on PATH", words[0])
-        words[0] = os.path.abspath(found)
-    if sys.platform == "win32" and words[0].lower().endswith((".cmd", ".bat")):
+    if found := find_program(words[0], env, cwd):
+        words[0] = found
+    elif not os.path.dirname(words[0]):
+        raise FileNotFoundError(errno.ENOENT, "No such program on PATH", words[0])
+    name = os.path.basename(words[0]).lower()
+    if WINDOWS and name.endswith((".cmd", ".bat")):
         return batch_command_line(words)
+    if WINDOWS and name == "cmd.exe" and words[1:-1] == ["/c"]:  # it reads no \" as a quote
+        return f'"{words[0]}" /d /s /c "{words[-1]}"'
     return words
+
+
+def find_program(name: str, env: Mapping[str, str], cwd: Folder) -> str | None:
+    """Return the file that `name` means to a child in `cwd`.
+
+    `shutil.which` starts from our folder, and on Windows prefers what lies there to the PATH.
+    """
+    folders = [""] if os.path.dirname(name) else os.get_exec_path(env if "PATH" in env else None)
+    suffixes = [""]
+    if WINDOWS:
+        known = env.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().replace(";", " ").split()
+        suffixes = [""] if name.lower().endswith(tuple(known)) else known
+        folders = [folder.strip('"') for folder in folders if folder or os.path.dirname(name)]
+    for folder, suffix in product(folders, suffixes):
+        path = Path(cwd or "", folder, name + suffix).absolute()
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return str(path)
+    return None
 
 
 def batch_command_line(words: Sequence[str]) -> str:
@@ -71,39 +100,19 @@ def batch_command_line(words: Sequence[str]) -> str:
 
 
 class Process:
-    """A child in a group of its own, so that a terminal's Ctrl-C reaches only us.
-
-    `streams` are `Popen`'s `stdin`, `stdout` and `stderr`.
-    """
+    """`streams` are `Popen`'s `stdin`, `stdout` and `stderr`."""
 
     def __init__(
-        self,
-        command: Command,
-        *,
-        cwd: str | os.PathLike[str] | None,
-        env: Mapping[str, str],
-        **streams: Any,
+        self, command: Command, *, cwd: Folder, env: Mapping[str, str], **streams: Any
     ) -> None:
-        self._popen = subprocess.Popen(
-            launchable(command, env),
-            cwd=cwd,
-            env=env,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            **streams,
-        )
+        words = launchable(command, env, cwd)
+        self._popen = subprocess.Popen(words, cwd=cwd, env=env, **Tree.OPTIONS, **streams)
+        self._tree = Tree(self._popen)
+        self.pid = self._popen.pid
+        self.kill = self._tree.kill
         self._exited = asyncio.Event()
         loop = asyncio.get_running_loop()
         threading.Thread(target=self._reap, args=(loop,), name="antiphon-reap", daemon=True).start()
-
-    @property
-    def pid(self) -> int:
-        return self._popen.pid
-
-    def kill(self) -> None:
-        """End the process and its group at once."""
-        self._signal([], "kill")
-        self._popen.kill()
 
     @property
     def returncode(self) -> int | None:
@@ -118,30 +127,16 @@ class Process:
 
     async def stop(self, grace: float) -> None:
         """End the tree: ask, and after `grace` seconds kill. Cancelling this kills at once."""
-        tree = self._tree() if self.returncode is None else []
         try:
-            self._signal(tree, "terminate")
-            await self.wait(grace)
+            self._tree.terminate()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(grace):
+                    await self._exited.wait()
+                    while self._tree.lives():  # a wrapper is gone before what it wraps
+                        await asyncio.sleep(0.01)
         finally:
-            self._signal(tree, "kill")
+            self.kill()
         await self.wait(grace)
-
-    def _tree(self) -> list[Any]:
-        """List the process and its descendants, which may have left its group."""
-        import psutil
-
-        with suppress(psutil.Error):
-            root = psutil.Process(self._popen.pid)
-            return [root, *root.children(recursive=True)]
-        return []
-
-    def _signal(self, tree: list[Any], action: str) -> None:
-        if sys.platform != "win32":  # the group also holds descendants whose parents are gone
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._popen.pid, signal.SIGKILL if action == "kill" else signal.SIGTERM)
-        for process in tree:
-            with suppress(sys.modules["psutil"].Error):
-                getattr(process, action)()
 
     def _reap(self, loop: asyncio.AbstractEventLoop) -> None:
         self._popen.wait()
