@@ -1,6 +1,6 @@
 """Runs each fuzz test under atheris, which steers by coverage: `make fuzz [DURATION=…] [ONLY=…]`.
 
-A failure's input is left in the current folder as `crash-…`.
+A failure's input is left in the current folder as `crash-TEST`, for the test's `fuzz_one_input`.
 """
 
 import importlib
@@ -32,7 +32,13 @@ def instrumented_tests():
 
 
 def fuzz(test, seconds, corpus):
-    try_input = test.hypothesis.fuzz_one_input
+    def try_input(data):
+        try:
+            test.hypothesis.fuzz_one_input(data)
+        except Exception:  # libFuzzer saves it in an exit handler, which a forked process skips
+            Path(f"crash-{test.__name__}").write_bytes(data)
+            raise
+
     for number in range(20):  # which also fills the pools of messages before the clock starts
         try_input(data := random.randbytes(_INPUT_BYTES))
         Path(corpus, str(number)).write_bytes(data)

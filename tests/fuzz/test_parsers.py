@@ -92,7 +92,7 @@ def test_what_the_reader_accepts_it_reads_the_same_again(shape, data, edits):
     except (InvalidValue, ValueError, RecursionError):
         return
     with suppress(RecursionError):  # the peer's limit on nesting comes first
-        assert decode(shape, encode(value)) == value
+        assert decode(shape, encode(value)) == value, frame
 
 
 @examples(40)
