@@ -3,6 +3,7 @@ import json
 import socket
 import sys
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 import uvicorn
@@ -16,7 +17,7 @@ from antiphon.protocol import v2
 from tests.support import mcp_server
 from tests.support.agents import agent_script, gone
 from tests.support.models import Scripted, call
-from tests.support.serving import eventually
+from tests.support.serving import Cable, eventually
 
 SECRET = "sk-kingfisher"
 
@@ -136,6 +137,39 @@ async def test_an_http_server_gets_its_headers(agent, connect, tmp_path):
         web = v2.HttpMcpServer("web", url, [v2.HttpHeader("X-User", "wren")])
         session = await client.new_session(tmp_path, mcp_servers=[web])
         assert (await session.prompt("web__who")).text == "wren"
+
+
+async def test_an_http_server_may_answer_at_length_and_outlives_a_cut(agent, tmp_path):
+    server = MCPServer(log_level=None)
+
+    @server.tool()
+    async def long(context: Context) -> str:
+        await context.report_progress(1)
+        return "x" * 2_000_000
+
+    @server.tool()
+    async def cut() -> None:
+        cable.cut()
+
+    async with served(server) as url, Cable(SimpleNamespace(url=url)) as cable:
+        web = v2.HttpMcpServer("web", f"{cable.url}mcp")
+        async with antiphon.connect(calling(agent)) as client:
+            session = await client.new_session(tmp_path, mcp_servers=[web])
+            await session.prompt("web__cut")
+            assert len((await session.prompt("web__long")).text) == 2_000_000
+
+
+async def test_a_server_on_loopback_is_not_reached_through_a_proxy(agent, tmp_path, monkeypatch):
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        async with (
+            served(MCPServer(log_level=None)) as url,
+            antiphon.connect(calling(agent)) as client,
+        ):
+            session = await client.new_session(tmp_path, mcp_servers=[v2.HttpMcpServer("web", url)])
+            assert await notices_of(session.prompt("list")) == []
 
 
 async def test_what_a_server_writes_to_stderr_stays_out_of_the_protocol(tmp_path, caplog):

@@ -22,6 +22,7 @@ from pydantic_ai import (
 from pydantic_ai.capabilities import Hooks, ProcessHistory
 from pydantic_ai.messages import NativeToolCallPart, NativeToolReturnPart, SystemPromptPart
 from pydantic_ai.models import test
+from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import DeltaToolCall
 
 import antiphon
@@ -401,6 +402,39 @@ async def test_a_model_error_is_named_and_a_rejected_prompt_forgotten(
         assert (told in caplog.text, "sk-secret" in caplog.text) == (True, False)
         await session.prompt("Three")
     assert model.prompts == ["One", *["Two"] * remembered, "Three"]
+
+
+async def test_an_outage_of_every_fallback_is_an_outage(chat, caplog):
+    one, other = (Scripted(exceptions.ModelHTTPError(503, name, "sk-secret")) for name in "ab")
+    async with chat(Agent(FallbackModel(one, other))) as session:
+        assert "The model b failed" in await failure_of(session.prompt("One"))
+        await session.prompt("Two")
+    assert (one.prompts, "sk-secret" in caplog.text) == (["One", "Two"], False)
+
+
+async def test_a_run_that_cancels_itself_is_cancelled(chat):
+    async def give_up(context: RunContext) -> None:
+        context.cancel()
+
+    async with chat(Agent(Scripted(call("give_up")), tools=[give_up])) as session:
+        assert (await session.prompt("One")).stop_reason == "cancelled"
+        assert (await session.prompt("Two")).text == "Done"
+
+
+async def test_a_response_without_usage_leaves_the_context_as_it_was(chat):
+    counts = [RequestUsage(unmeasured_requests=1), RequestUsage(input_tokens=40)]
+
+    class Forgetful(Scripted):
+        @asynccontextmanager
+        async def request_stream(self, *arguments):
+            async with super().request_stream(*arguments) as response:
+                yield response
+                response._usage = counts.pop()
+
+    async with chat(Agent(Forgetful(profile={"context_window": 1000}))) as session:
+        await session.prompt("One")
+        await session.prompt("Two")
+    assert session.state.usage.used == 40
 
 
 async def test_a_file_that_the_model_cannot_take_does_not_spoil_the_session(chat):

@@ -6,13 +6,15 @@ import asyncio
 import re
 import sys
 from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Final, TextIO, cast
 
 from antiphon.extras import needs_extra
 from antiphon.protocol import v2
 from antiphon.protocol.errors import InvalidValue
+from antiphon.protocol.limits import Limits
 from antiphon.rpc.tasks import Tasks
+from antiphon.transport.network.address import is_loopback
 from antiphon.transport.process import environment
 
 if TYPE_CHECKING:
@@ -143,9 +145,7 @@ class _Server:
         return definitions
 
     async def _run(self, named: _Named, session: AgentSession) -> None:
-        import httpx2
         from mcp import Client, StdioServerParameters, stdio_client
-        from mcp.client.streamable_http import streamable_http_client
 
         async with AsyncExitStack() as stack:
             stack.enter_context(self._scope)
@@ -158,15 +158,33 @@ class _Server:
                 )
                 transport = stdio_client(program, cast(TextIO, sys.__stderr__))
             else:
-                headers = {name: value.strip() for name, value in self._settings.items()}
-                if not all(map(str.isprintable, headers.values())):  # the libraries would log it
-                    raise InvalidValue("a value holds a control character", "headers")
-                http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
-                await stack.enter_async_context(http)
-                transport = streamable_http_client(named.url, http_client=http)
+                transport = _over_http(named.url, self._settings)
             self.client = await stack.enter_async_context(Client(transport))
             self._settled.set()
             await asyncio.Event().wait()
+
+
+@asynccontextmanager
+async def _over_http(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
+    import httpx2
+    from mcp.client.streamable_http import streamable_http_client
+
+    headers = {name: value.strip() for name, value in headers.items()}
+    if not all(map(str.isprintable, headers.values())):  # the libraries would log it
+        raise InvalidValue("a value holds a control character", "headers")
+    # With a transport of its own it takes no proxy, which would see the headers.
+    direct = httpx2.AsyncHTTPTransport() if is_loopback(httpx2.URL(url).host) else None
+    timeout = httpx2.Timeout(30, read=None)
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=timeout, transport=direct) as http,
+        streamable_http_client(
+            url,
+            http_client=http,
+            max_sse_event_size=Limits().message_bytes,  # a screenshot is past mcp's 1 MiB
+            keep_open_on_network_error=True,
+        ) as streams,
+    ):
+        yield streams
 
 
 def _cause(error: BaseException) -> str:
@@ -182,7 +200,7 @@ def _cause(error: BaseException) -> str:
             return "It did not answer in time"
         case OSError(strerror=str(text)):
             return text
-        case TransportError():
+        case TransportError() | MCPError(__cause__=TransportError()):
             return "It cannot be reached"
         case InvalidValue():
             return str(error)

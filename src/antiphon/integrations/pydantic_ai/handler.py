@@ -10,6 +10,7 @@ from typing import Any, Final, Literal, TypeVar
 import pydantic_ai
 from pydantic_ai import exceptions
 from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.usage import UsageLimits
 from pydantic_core import to_json
@@ -108,7 +109,12 @@ async def _say_output(turn: Turn, output: object) -> None:
 def _end_early(error: BaseException, history: History) -> v2.StopReason:
     """Leave a history that the next turn can use. Return the stop reason for `error`, or raise."""
     history.checkpoint()
+    if isinstance(error, exceptions.FallbackExceptionGroup):  # its last failure stands for all
+        failures = (each for each in error.exceptions[::-1] if isinstance(each, ModelAPIError))
+        error = next(failures, error)
     match error:
+        case exceptions.RunCancelled() if not isinstance(error, TimeoutError):
+            return "cancelled"
         case exceptions.ContentFilterError():
             history.keep(history.before)
             return "refusal"
@@ -121,7 +127,7 @@ def _end_early(error: BaseException, history: History) -> v2.StopReason:
             return "max_tokens" if "tokens_limit" in message else "max_turn_requests"
         case Exception() if not _may_pass(error):
             history.drop_unanswered()  # an image for a text model would fail every later turn too
-    if isinstance(error, exceptions.ModelAPIError):
+    if isinstance(error, ModelAPIError):
         logger.error("%s. The provider's message is logged at DEBUG", _describe(error))
         logger.debug("The provider said %r", str(error))
         raise RequestError(INTERNAL_ERROR, _describe(error)) from error
@@ -131,10 +137,10 @@ def _end_early(error: BaseException, history: History) -> v2.StopReason:
 def _may_pass(error: Exception) -> bool:
     """Whether the same request could succeed later, as after an outage or a rate limit."""
     rejected = isinstance(error, exceptions.ModelRequestRejectedError)
-    return isinstance(error, exceptions.ModelAPIError) and not rejected
+    return isinstance(error, ModelAPIError) and not rejected
 
 
-def _describe(error: exceptions.ModelAPIError) -> str:
+def _describe(error: ModelAPIError) -> str:
     """Leave out the provider's message, which can quote a key or a prompt."""
     kind = next(base for base in type(error).__mro__ if not base.__name__.startswith("_"))
     status = f"HTTP {error.status_code}" if isinstance(error, exceptions.ModelHTTPError) else None

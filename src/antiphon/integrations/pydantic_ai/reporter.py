@@ -66,6 +66,8 @@ class Reporter(AbstractCapability[Any]):
         response: ai.ModelResponse,
     ) -> ai.ModelResponse:
         usage, spent = response.usage, self._turn.state.usage.cost
+        if usage.unmeasured_requests:  # its zeros would show an empty context
+            return response
         update = v2.UsageUpdate(usage.total_tokens, request_context.model.context_window or UNSET)
         if usage.cost is not None:  # USE-1: the session's so far
             update.cost = v2.Cost((spent.amount if spent else 0) + float(usage.cost), "USD")
