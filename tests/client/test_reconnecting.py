@@ -10,6 +10,7 @@ import pytest
 
 import antiphon
 from antiphon.protocol import v2
+from tests.support.conversations import Conversation
 from tests.support.serving import SCHEMES, TOKEN, WATCH_TOKEN, Cable, endpoint, eventually, served
 
 SEEDS = range(int(os.environ.get("CUT_SEEDS", "8")))
@@ -303,6 +304,23 @@ async def test_a_restarted_server_is_rejoined_and_logged_in_to(agent, scheme, tm
             await prompt
 
     assert [m.text for m in session.state.messages] == ["before", "before", "after", "after"]
+
+
+@pytest.mark.rule("SYS-1")
+async def test_the_system_prompt_is_sent_again(tmp_path):
+    agent = antiphon.Agent("instructed", system_prompt=True)
+    agent.on_prompt(lambda turn: turn.say(turn.text))
+    async with (
+        served(agent, tmp_path) as server,
+        Cable(server) as cable,
+        antiphon.connect(endpoint(cable, "ws"), token=TOKEN) as client,
+    ):
+        session = await client.new_session(tmp_path, system_prompt="Be brief")
+        cable.cut()
+        await session.prompt("after")
+
+    *_, rejoined = Conversation.of_this_test
+    assert "Be brief" in str(rejoined.frames)
 
 
 async def test_a_login_is_repeated_even_before_the_first_session(agent, scheme, tmp_path):

@@ -189,6 +189,7 @@ class _Reconnecting:
                 request.additional_directories,
                 request.mcp_servers,
                 v2.ReplayFromStart(),
+                request.system_prompt,  # SYS-1
                 meta=request.meta,
             )
             _take_settings(self._mirror.told.state_of(session_id), result)
