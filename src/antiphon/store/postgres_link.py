@@ -6,6 +6,7 @@ import asyncio
 import math
 import re
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -68,6 +69,9 @@ class Link:
     """At most `pool_size` + 2 connections, which come back by themselves after an outage."""
 
     def __init__(self, address: Address, lease: float, pool_size: int) -> None:
+        loop = asyncio.get_running_loop()
+        if sys.platform == "win32" and isinstance(loop, asyncio.ProactorEventLoop):
+            raise StoreError(address.explain("on Windows it needs asyncio's selector event loop"))
         self.tasks = Tasks()
         self._address = address
         self._presence = Presence(address.conninfo, lease, _REACH_PATIENCE)
