@@ -12,6 +12,8 @@ import psycopg
 import pytest
 
 PASSWORD = "tr0ub4dor-secret"
+# Its input ends with this process, however that ends.
+JANITOR = 'read _; "$0" stop -D "$1/data" --mode immediate >/dev/null 2>&1; rm -rf "$1"'
 
 
 def find_programs():
@@ -33,6 +35,13 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(self.folder, self._user)
+        self._janitor = subprocess.Popen(
+            ["sh", "-c", JANITOR, programs / "pg_ctl", self.folder],
+            cwd="/",
+            stdin=subprocess.PIPE,
+            user=self._user,
+            start_new_session=True,
+        )
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.running = False
@@ -61,8 +70,7 @@ class Postgres:
             self.running = False
 
     def remove(self):
-        self.stop()
-        shutil.rmtree(self.folder)
+        self._janitor.communicate()
 
     def _run(self, program, *arguments):
         command = [self._programs / program, "-D", "data", *arguments]
