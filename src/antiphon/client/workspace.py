@@ -16,6 +16,7 @@ from antiphon.client.terminals import Terminals
 from antiphon.protocol import v1
 from antiphon.protocol.call import Call
 from antiphon.protocol.errors import INTERNAL_ERROR, NOT_FOUND, RequestError
+from antiphon.roots import confine
 from antiphon.rpc.tasks import Tasks
 from antiphon.v1.offer import Serving
 from antiphon.v1.up import Scope
@@ -72,10 +73,11 @@ def confined(path: str, roots: Sequence[str]) -> Path:
     """Return `path` with its links resolved, if that lies within one of `roots` (SEC-3)."""
     if not os.path.isabs(path) or "\0" in path:
         raise RequestError.invalid_params(f"expected an absolute path, got {path[:200]!r}")
-    real = Path(os.path.realpath(path))
-    if not any(real.is_relative_to(os.path.realpath(root)) for root in roots):
-        raise RequestError.invalid_params(f"{path[:200]!r} is outside the session's folders")
-    return real
+    try:
+        return confine(os.path.realpath(path), roots)
+    except PermissionError:
+        problem = f"{path[:200]!r} is outside the session's folders"
+        raise RequestError.invalid_params(problem) from None
 
 
 def _read(path: Path, start: int, stop: int | None, limit: int = MAX_READ) -> str:

@@ -26,6 +26,7 @@ from antiphon.transport.process import (
 _KILL_GRACE: Final = 0.3
 _TRAILING_OUTPUT: Final = 0.2  # how long to listen to a descendant that left the group
 _TRAILING_READS: Final = 8
+_FLOOD: Final = 32 * 1024
 
 
 class RunningCommand:
@@ -38,10 +39,10 @@ class RunningCommand:
         self, terminal_id: str, command: Command, cwd: str, env: Environment | None
     ) -> None:
         self.id = terminal_id
-        read_fd, write_fd = os.pipe()
-        self._reader = PipeReader(read_fd, self._received)
+        self._read_fd, write_fd = os.pipe()
+        self._narrow = True
+        self._reader = PipeReader(self._read_fd, self._received)
         try:
-            widen(write_fd)
             variables = environment({"ANTIPHON_STORE": None, **(env or {})})
             streams = {"stdin": subprocess.DEVNULL, "stdout": write_fd, "stderr": write_fd}
             self._process = Process(command, cwd=cwd, env=variables, **streams)
@@ -90,6 +91,9 @@ class RunningCommand:
         return v2.TerminalUpdate(self.id, exit_status=self.exit_status, capabilities=None)
 
     def _received(self, data: bytes) -> None:
+        if self._narrow and len(data) >= _FLOOD:  # only now: a user's wide pipes share a quota
+            self._narrow = False
+            widen(self._read_fd)
         self._output.put_nowait(data)
         if not data:
             self._output_ended.set()
