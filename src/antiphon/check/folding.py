@@ -16,7 +16,7 @@ from antiphon.session.tree import SessionTree
 from antiphon.v1.convert import block_up
 from antiphon.v1.up.agent_side import AgentSide
 from antiphon.v1.up.link import Link
-from antiphon.v1.up.methods import OpenNotification, TurnEnd
+from antiphon.v1.up.methods import Created, OpenNotification, TurnEnd
 from antiphon.v1.up.session import Session
 
 
@@ -135,7 +135,7 @@ class _V1:
 
     def _created(self, answer: Message, setup: v2.NewSessionRequest) -> None:
         if answer.body is not None:
-            reply = read(v1.NewSessionResponse, answer.body)
+            reply = read(Created, answer.body)
             self._sessions[reply.session_id] = Session(self._link, reply.session_id, setup)
             self._sessions[reply.session_id].created(reply)
         self._agent_side.created(setup)
@@ -146,15 +146,14 @@ class _V1:
         session = known or Session(
             self._link, session_id, v2.NewSessionRequest(request.body["cwd"])
         )
+        session.waiting = []
         session.discarding = bool(known)  # what was seen live is fuller than its replay
 
         def restored(answer: Message) -> None:
-            session.discarding = False
+            session.waiting, session.discarding = None, False
             if answer.body is not None:
                 self._sessions[session_id] = session
-                session.created(
-                    read(v1.NewSessionResponse, {**answer.body, "sessionId": session_id})
-                )
+                session.created(read(Created, {**answer.body, "sessionId": session_id}))
 
         request.then(restored)
 
