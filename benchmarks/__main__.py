@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.fleet import HAS_POSTGRES
+from benchmarks.interfaces import CHROMIUM
 from benchmarks.probes import Probe, Run
 from benchmarks.rows import ROWS
 from benchmarks.runner import Result, heats, measure
@@ -46,6 +47,8 @@ def main() -> int:
         print("\nThe TypeScript SDK was left out: it needs Node and `npm install`.")
     if not HAS_POSTGRES:
         print("\nThe rows on PostgreSQL were left out: it is not installed.")
+    if not CHROMIUM:
+        print("\nThe row in Chromium was left out: it is not installed.")
     return any(result.failed for result in results.values())
 
 

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 from benchmarks import fleet, workloads
 from benchmarks.crowds import connected_sessions, watchers
 from benchmarks.in_process import appending, diffing, listing
-from benchmarks.probes import command, duration, memory, rate, start_up
+from benchmarks.interfaces import (
+    CHAT,
+    CHROMIUM,
+    RUN,
+    bare_socket,
+    chromium,
+    conversing,
+    reading,
+    watching,
+)
+from benchmarks.probes import Probe, command, duration, memory, rate, start_up
 from benchmarks.sides import (
     ANTIPHON,
     BRIDGED,
@@ -17,6 +29,7 @@ from benchmarks.sides import (
     OURS,
     PEERS,
     SERVED,
+    SYNC,
     V1_AGENT,
     V1_CLIENT,
     V1_PEERS,
@@ -60,6 +73,19 @@ def footprint(role: str) -> Row:
 def on_loopback(scheme: str, title: str) -> Row:
     rivals = [peer.over(scheme) for peer in PEERS]
     return race(scheme, title, CHUNKS, "chunks/s", 3, rivals, OURS.over(scheme, SERVED.agent))
+
+
+def growth(name: str, title: str, workload: Workload, count: str) -> Row:
+    """Return a row that holds `workload` against itself with ten times its `count`."""
+    tenfold = replace(workload, **{count: 10 * getattr(workload, count)})
+    large, small = duration(name, OURS, tenfold, "run"), duration("a tenth", OURS, workload, "run")
+    return Row(f"{name}-10x", title, "ms", large, [small], 10 * SAME)
+
+
+def interface(name: str, title: str, probe: Callable[..., Probe], *how: Any, **more: Any) -> Row:
+    """Return a row that holds a turn of 200 rounds of the mix against one of 20."""
+    large, small = probe(name, 200, *how, **more), probe("a tenth", 20, *how, **more)
+    return Row(name, title, "ms", large, [small], 10 * SAME)
 
 
 ROWS = [
@@ -122,7 +148,26 @@ ROWS = [
         [command("`import asyncio, msgspec`", [sys.executable, "-c", "import asyncio, msgspec"])],
         2,
     ),
+    growth("chunks", "100,000 chunks", CHUNKS, "rounds"),
+    growth("mix", "200 turns of the mix", workloads.MIX, "turns"),
+    growth("meta", "50,000 chunks with `_meta`", workloads.HEAVY_META, "rounds"),
+    growth("unknown", "50,000 updates, a tenth unknown", workloads.UNKNOWN_VARIANTS, "rounds"),
+    growth("sessions", "4,000 sessions at once", workloads.SOME_SESSIONS, "sessions"),
+    race("sync", "The sync client", CHUNKS, "chunks/s", 0.8, [OURS], SYNC),
+    interface("run", "`run` to a pipe", conversing, RUN),
+    interface("run-terminal", "`run` on a terminal", conversing, RUN, terminal=True),
+    interface("run-json", "`run --format json`", conversing, [*RUN, "--format", "json"]),
+    interface("run-jsonl", "`run --format jsonl`", conversing, [*RUN, "--format", "jsonl"]),
+    interface("tap", "The same through `tap`", conversing, [*RUN, "--format", "jsonl"], tap=True),
+    interface("chat", "`chat`", conversing, CHAT, terminal=True),
+    interface("check", "`check FILE`", reading, "check"),
+    interface("show", "`sessions show`", reading, "show"),
+    interface("export", "`sessions export` as HTML", reading, "export"),
+    interface("page", "The page, on the server", watching, bare_socket),
 ]
+
+if CHROMIUM:
+    ROWS.append(interface("chromium", "The page, in Chromium", watching, chromium))
 
 if fleet.HAS_POSTGRES:
     ROWS += [

@@ -74,6 +74,7 @@ V1_AGENT = OURS.using("Antiphon with a v1 agent", ANTIPHON_V2="0")
 V1_CLIENT = replace(
     OURS, label="Antiphon with a v1 client", client=python("benchmarks.ours.client", "1")
 )
+SYNC = replace(OURS, label="sync", client=python("benchmarks.ours.sync_client"))
 
 
 def bridged(label: str, flag: str) -> Side:
@@ -87,15 +88,21 @@ BRIDGED_V1 = bridged("Antiphon through the bridge to a v1 agent", "--no-v2")
 SERVED = OURS.over("ws", [ANTIPHON, "serve", "--port", "0", "--app", "benchmarks.ours.agent:agent"])
 
 
+def environ(env: Mapping[str, str]) -> dict[str, str]:
+    """Return this process's environment, with `env` in place of the user's own settings."""
+    return {name: value for name, value in os.environ.items() if "ANTIPHON_" not in name} | dict(
+        env
+    )
+
+
 @asynccontextmanager
 async def running(
     command: Sequence[str], env: Mapping[str, str], *, server: bool = False
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """Run a program on pipes. It is asked to end by the end of its input, or by a signal."""
     pipe = asyncio.subprocess.PIPE
-    inherited = {name: value for name, value in os.environ.items() if "ANTIPHON_" not in name}
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, cwd=ROOT, env={**inherited, **env}
+        *command, stdin=pipe, stdout=pipe, cwd=ROOT, env=environ(env)
     )
     try:
         yield process

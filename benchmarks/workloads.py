@@ -113,6 +113,7 @@ ONE_TURN = Workload([_say(_WORDS, 1)])
 TURNS = replace(ONE_TURN, turns=500)
 LONG_SESSION = replace(ONE_TURN, turns=10_000)
 MANY_SESSIONS = Workload([_say(_WORDS, 10)], sessions=1_000)
+SOME_SESSIONS = replace(MANY_SESSIONS, sessions=400)  # ten times this is within `pending_requests`
 WATCHED = Workload([_say(_WORDS * 64, 8_000)])  # more than a stalled socket's buffers hold
 LARGE_CHUNKS = Workload([_say(_WORDS * (8 * MIB // len(_WORDS)), 8)])
 LONG_MESSAGE = Workload([_say(_WORDS, 100_000)])

@@ -1,6 +1,7 @@
 """Answers each prompt with the workload's steps."""
 
 import os
+import time
 from binascii import b2a_base64
 from typing import Any
 
@@ -37,6 +38,10 @@ class Steps:
     async def think(turn: Turn, text: str, times: int) -> None:
         for _ in range(times):
             await turn.think(text)
+
+    @staticmethod
+    async def clock(turn: Turn) -> None:
+        await turn.say(f"The time is {time.time()} now.")
 
     @staticmethod
     async def custom(turn: Turn, tag: str, fields: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks import workloads
 from benchmarks.probes import Probe, Run, paired
+from benchmarks.rows import ROWS
 from benchmarks.runner import Result, heats, measure
 from benchmarks.sides import OURS, python_sdk, typescript_sdk
 from benchmarks.table import Row, verdict
@@ -77,3 +78,10 @@ async def test_a_sample_counts_only_if_everything_arrived(side, tmp_path):
         pair.expected["text bytes"] += 1
         with pytest.raises(ValueError, match="received"):
             await pair.seconds()
+
+
+@pytest.mark.parametrize("name", ["sync", "chat", "export", "page"])
+async def test_a_row_of_each_kind_of_interface_runs(name, tmp_path):
+    [row] = [row for row in ROWS if row.name == name]
+    async with row.ours.start(Run(tmp_path, shrink=200, sample_seconds=0)) as sample:
+        assert await sample() > 0
