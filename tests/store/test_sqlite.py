@@ -36,7 +36,7 @@ async def test_everything_is_private_to_the_user(tmp_path, opened):
 async def test_power_safe_syncs_every_commit(path, opened, power_safe, level):
     store = opened(SqliteStore(path, power_safe=power_safe))
     ask = lambda db: db.execute("PRAGMA synchronous").fetchone()  # noqa: E731
-    assert await store._file.run(ask, write=False) == (level,)
+    assert await store._file.run(ask, None) == (level,)
 
 
 @pytest.mark.parametrize(
@@ -97,10 +97,25 @@ async def test_a_log_with_a_gap_is_not_passed_off_as_whole(path, opened):
     store = opened(path)
     claim = await store.create(RECORD)
     for _ in range(3):
-        await store.append(claim, Entry())
+        await store.append(claim, Entry(data="too long to share a row" * 200))
     execute(path, "DELETE FROM entries WHERE id % 8 = 2")
     with pytest.raises(StoreError, match="damaged"):
         await store.read("s")
+
+
+async def test_entries_of_any_size_read_back_from_any_position_under_any_owner(path, opened):
+    chance, written = random.Random(1), []
+    store = opened(path)
+    claim = await store.create(RECORD)
+    for _ in range(200):
+        if chance.random() < 0.1:
+            await store.close()
+            store = opened(path)
+            claim = await store.claim("s")
+        written.append(Entry(data="a\n" * chance.choice([0, 100, 670, 1355, 1360, 3000])))
+        assert await store.append(claim, written[-1]) == len(written)
+        after = chance.randrange(len(written))
+        assert (await store.follow("s", after)).entries == written[after:]
 
 
 async def test_wiped_text_leaves_no_copy_however_rows_were_moved(path, opened):

@@ -9,8 +9,6 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, ClassVar, Final
 
-from msgspec import DecodeError
-
 from antiphon.protocol.codec import encode
 from antiphon.store.contract import (
     Claim,
@@ -23,18 +21,12 @@ from antiphon.store.contract import (
     SessionRecord,
 )
 from antiphon.store.rows import pack, record_of, unpack
-from antiphon.store.sqlite_file import SqliteFile, padded
+from antiphon.store.sqlite_file import READ, WRITE, SqliteFile, padded
+from antiphon.store.sqlite_log import Tail, drop_log, end_of_log, read_log
 from antiphon.store.sqlite_owners import Owners
 
 POLL_INTERVAL: Final = 0.05  # SQLite cannot tell one process what another wrote
 
-_SPAN: Final = 2**32  # of entry ids, for each session
-_POSITION: Final = f"""coalesce(
-    (SELECT max(e.id) FROM entries e WHERE e.id > key * {_SPAN} AND e.id < (key + 1) * {_SPAN})
-        - key * {_SPAN},
-    compacted
-)"""
-_HELD: Final = f"SELECT key, {_POSITION} FROM sessions WHERE id = ? AND fence = ? AND owner = ?"
 _RECORDS: Final = "SELECT id, user, cwd, record FROM sessions"
 
 
@@ -52,14 +44,14 @@ class SqliteStore:
         self.path = Path(os.path.realpath(os.path.expanduser(path)))
         self._file = SqliteFile(self.path, power_safe=power_safe)
         self._owners = Owners(Path(f"{self.path}-owners"))
-        self._claims: set[Claim] = set()
+        self._tails: dict[Claim, Tail] = {}  # of the claims that we hold
         self._fence = 0
 
     def __repr__(self) -> str:
         return f"SqliteStore({str(self.path)!r})"
 
     async def create(self, record: SessionRecord) -> Claim:
-        def insert(db: Connection) -> Claim:
+        def insert(db: Connection) -> Tail:
             if not db.execute(
                 "INSERT INTO sessions (id, user, cwd, updated_at, record) VALUES (?, ?, ?, ?, ?)"
                 " ON CONFLICT DO NOTHING",
@@ -68,9 +60,7 @@ class SqliteStore:
                 raise SessionExists.of(record.id)
             return self._take(db, record.id)
 
-        claim = await self._file.run(insert, write=True)
-        self._claims.add(claim)
-        return claim
+        return self._hold(await self._file.run(insert, WRITE))
 
     async def get(self, session_id: str) -> SessionRecord | None:
         records = await self._records("WHERE id = ?", [pack(session_id)])
@@ -94,81 +84,74 @@ class SqliteStore:
         )
 
     async def claim(self, session_id: str) -> Claim:
-        claim = await self._file.run(lambda db: self._take(db, session_id), write=True)
-        self._claims.add(claim)
-        return claim
+        return self._hold(await self._file.run(lambda db: self._take(db, session_id), WRITE))
 
     async def release(self, claim: Claim) -> None:
-        if claim in self._claims:
-            self._claims.remove(claim)  # first, so that we can claim again even if the write fails
+        if self._tails.pop(claim, None):  # first, so that a failed write lets us claim again
             free = "UPDATE sessions SET owner = NULL WHERE id = ? AND fence = ? AND owner = ?"
             values = pack(claim.session_id), claim.fence, self._owners.me
-            await self._file.run(lambda db: db.execute(free, values), write=True)
+            await self._file.run(lambda db: db.execute(free, values), WRITE)
 
     async def append(self, claim: Claim, entry: Entry, record: SessionRecord | None = None) -> int:
-        body = padded(entry.to_bytes())
+        line = entry.to_bytes()
 
-        def insert(db: Connection) -> int:
-            key, position = self._held(db, claim)
-            db.execute("INSERT INTO entries VALUES (?, ?)", (key * _SPAN + position + 1, body))
+        def insert(db: Connection) -> Tail:
+            if not (tail := self._tails.get(claim)):
+                raise ClaimLost.of(claim.session_id)
             if record:
                 db.execute(
                     "UPDATE sessions SET user = ?, cwd = ?, updated_at = ?, record = ?"
                     " WHERE key = ?",
-                    (*_columns(record), key),
+                    (*_columns(record), tail.key),
                 )
-            return position + 1
+            return tail.appended(db, line)
 
-        return await self._file.run(insert, write=True)
+        tail = self._tails[claim] = await self._file.run(insert, WRITE if record else None)
+        return tail.position
 
     async def compact(self, claim: Claim, parts: Mapping[str, Entry], *, wipe: bool) -> None:
-        def rewrite(db: Connection) -> None:
-            key, position = self._held(db, claim)
-            _drop_entries(db, key)
+        def rewrite(db: Connection) -> Tail:
+            key, position = self._held(db, claim), self._tails[claim].position
+            drop_log(db, key)
             db.executemany(
                 "REPLACE INTO parts VALUES (?, ?, ?)",
                 ((key, pack(name), padded(part.to_bytes())) for name, part in parts.items()),
             )
             db.execute("UPDATE sessions SET compacted = ? WHERE key = ?", (position, key))
+            return Tail(claim, key, self._owners.me, position)
 
-        await self._file.run(rewrite, write=True)
+        self._hold(await self._file.run(rewrite, WRITE))
         if wipe:
             await self._file.wipe()
 
     async def delete(self, claim: Claim) -> None:
         def remove(db: Connection) -> None:
-            key, _ = self._held(db, claim)
-            _drop_entries(db, key)
+            key = self._held(db, claim)
+            drop_log(db, key)
             db.execute("DELETE FROM parts WHERE session = ?", (key,))
             db.execute("DELETE FROM letters WHERE session = ?", (key,))
             db.execute("DELETE FROM sessions WHERE key = ?", (key,))
 
-        await self._file.run(remove, write=True)
-        self._claims.discard(claim)
+        await self._file.run(remove, WRITE)
+        self._tails.pop(claim, None)
         await self._file.wipe()
 
     async def read(self, session_id: str, after: int = 0) -> Log:
         def select(db: Connection) -> Log:
-            key, compacted, position = _find(db, session_id, f"key, compacted, {_POSITION}")
-            entries = db.execute(
-                "SELECT body FROM entries WHERE id > ? AND id <= ? ORDER BY id",
-                (key * _SPAN + after, key * _SPAN + position),
-            ).fetchall()
-            if len(entries) < position - max(after, compacted):
-                raise DecodeError("entries are missing")
-            log = Log([Entry.from_bytes(body) for (body,) in entries], position)
+            key, compacted = _find(db, session_id, "key, compacted")
+            log = read_log(db, key, compacted, after)
             if after == 0 or after < compacted:
                 parts = db.execute("SELECT name, body FROM parts WHERE session = ?", (key,))
                 log.parts = {unpack(name): Entry.from_bytes(body) for name, body in list(parts)}
             return log
 
-        return await self._file.run(select, write=False)
+        return await self._file.run(select, READ)
 
     async def follow(self, session_id: str, after: int) -> Log:
         def has_passed(db: Connection) -> bool:
-            return bool(_find(db, session_id, _POSITION)[0] > after)
+            return end_of_log(db, *_find(db, session_id, "key, compacted")) > after
 
-        while not await self._file.run(has_passed, write=False):
+        while not await self._file.run(has_passed, READ):
             await asyncio.sleep(POLL_INTERVAL)
         return await self.read(session_id, after)
 
@@ -177,27 +160,27 @@ class SqliteStore:
             (key,) = _find(db, session_id, "key")
             db.execute("INSERT INTO letters VALUES (NULL, ?, ?)", (key, padded(b":" + letter)))
 
-        await self._file.run(insert, write=True)
+        await self._file.run(insert, WRITE)
 
     async def receive(self, claim: Claim) -> Sequence[bytes]:
         def look(db: Connection) -> list[bytes]:
-            key, _ = self._held(db, claim)
+            key = self._held(db, claim)
             rows = db.execute("SELECT body FROM letters WHERE session = ? ORDER BY id", (key,))
             return [body.partition(b":")[2] for (body,) in rows]
 
         def take(db: Connection) -> list[bytes]:
             letters = look(db)
-            db.execute("DELETE FROM letters WHERE session = ?", self._held(db, claim)[:1])
+            db.execute("DELETE FROM letters WHERE session = ?", (self._held(db, claim),))
             return letters
 
-        while claim in self._claims:
-            if await self._file.run(look, write=False):
-                return await self._file.run(take, write=True)
+        while claim in self._tails:
+            if await self._file.run(look, READ):
+                return await self._file.run(take, WRITE)
             await asyncio.sleep(POLL_INTERVAL)
         raise ClaimLost.of(claim.session_id)
 
     async def close(self) -> None:
-        self._claims.clear()
+        self._tails.clear()
         # After an unfinished wipe we look crashed, so that the next owner finishes it.
         self._owners.leave(tidy=await self._file.close())
 
@@ -206,36 +189,36 @@ class SqliteStore:
             rows = db.execute(f"{_RECORDS} {clauses}", values).fetchall()
             return [record_of(row) for row in rows]
 
-        return await self._file.run(select, write=False)
+        return await self._file.run(select, READ)
 
-    def _take(self, db: Connection, session_id: str) -> Claim:
+    def _take(self, db: Connection, session_id: str) -> Tail:
         owners = self._owners
-        key, owner, fence = _find(db, session_id, "key, owner, fence")
+        key, owner, fence, compacted = _find(db, session_id, "key, owner, fence, compacted")
         if not owners.me:
             if owners.sweep():
                 self._file.wipe_soon()  # it may have died between a commit and its wipe
             owners.join()
         is_mine = owner == owners.me
-        if (
-            Claim(session_id, fence) in self._claims
-            if is_mine
-            else owner and owners.is_alive(owner)
-        ):
+        if Claim(session_id, fence) in self._tails if is_mine else owner and owners.is_alive(owner):
             raise SessionBusy.of(session_id)
         # Above all our earlier fences, in case this id was deleted and created again.
         self._fence = max(self._fence, fence) + 1
         db.execute(
             "UPDATE sessions SET owner = ?, fence = ? WHERE key = ?", (owners.me, self._fence, key)
         )
-        return Claim(session_id, self._fence)
+        return Tail(Claim(session_id, self._fence), key, owners.me, end_of_log(db, key, compacted))
 
-    def _held(self, db: Connection, claim: Claim) -> tuple[int, int]:
-        """Return the key and the position of the session that `claim` still holds."""
-        values = pack(claim.session_id), claim.fence, self._owners.me
-        row: tuple[int, int] | None = db.execute(_HELD, values).fetchone()
-        if not row or claim not in self._claims:
+    def _hold(self, tail: Tail) -> Claim:
+        self._tails[tail.claim] = tail
+        return tail.claim
+
+    def _held(self, db: Connection, claim: Claim) -> int:
+        """Return the key of the session that `claim` still holds."""
+        held = "SELECT key FROM sessions WHERE id = ? AND fence = ? AND owner = ?"
+        row = db.execute(held, (pack(claim.session_id), claim.fence, self._owners.me)).fetchone()
+        if not row or claim not in self._tails:
             raise ClaimLost.of(claim.session_id)
-        return row
+        return int(row[0])
 
 
 def _find(db: Connection, session_id: str, columns: str) -> Any:
@@ -245,9 +228,5 @@ def _find(db: Connection, session_id: str, columns: str) -> Any:
     return row
 
 
-def _columns(record: SessionRecord) -> tuple[bytes, bytes, float, bytes]:
+def _columns(record: SessionRecord) -> tuple[bytes, bytes, float, bytearray]:
     return pack(record.user), pack(record.cwd), record.updated_at, padded(encode(record))
-
-
-def _drop_entries(db: Connection, key: int) -> None:
-    db.execute("DELETE FROM entries WHERE id > ? AND id < ?", (key * _SPAN, (key + 1) * _SPAN))

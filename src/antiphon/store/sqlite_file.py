@@ -20,11 +20,14 @@ T = TypeVar("T")
 APPLICATION_ID: Final = int.from_bytes(b"ACPs")
 FORMAT: Final = 1
 PAGE_SIZE: Final = 2048  # a commit writes whole pages, and most commits are small
+PAGE_ROOM: Final = PAGE_SIZE - 4  # in an overflow page
 LOCK_PATIENCE: Final = 10.0  # seconds to wait for another process's transaction
 WIPE_PATIENCE: Final = 1.0  # seconds to wait for its readers, before wiping in the background
 
-# A padded column comes last in its row. An entry's id is its session's key * 2**32 + its position,
-# so that the log needs no index.
+READ: Final = "BEGIN"
+WRITE: Final = "BEGIN IMMEDIATE"
+
+# A padded column comes last in its row.
 _SCHEMA: Final = f"""
 CREATE TABLE sessions (
     key INTEGER PRIMARY KEY,
@@ -58,15 +61,16 @@ PRAGMA user_version = {FORMAT}
 _DAMAGE: Final = (*UNREADABLE, TypeError, AttributeError)
 
 _IN_TREE: Final = (PAGE_SIZE - 12) * 32 // 255 - 23  # "M" in SQLite's file format
+_SPACES: Final = bytearray(b" " * (_IN_TREE + PAGE_ROOM))  # `sqlite3` is slower to take bytes
 
 
-def padded(body: bytes) -> bytes:
+def padded(body: bytes) -> bytearray:
     """Return `body` behind enough spaces that all of it lands in overflow pages.
 
     `secure_delete` zeroes a row where it is now, but not the copies left behind when SQLite
     rearranged a tree page. Overflow pages are never rearranged.
     """
-    return b" " * (_IN_TREE + -len(body) % (PAGE_SIZE - 4)) + body
+    return _SPACES[: _IN_TREE + -len(body) % PAGE_ROOM] + body
 
 
 class SqliteFile:
@@ -78,17 +82,23 @@ class SqliteFile:
         self._db: sqlite3.Connection | None = None
         self._wiping: asyncio.Task[None] | None = None
 
-    async def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool) -> T:
-        """Do `work` in one transaction. If this is cancelled or fails, nothing was written."""
-        deadline = time.monotonic() + LOCK_PATIENCE
+    async def run(self, work: Callable[[sqlite3.Connection], T], begin: str | None) -> T:
+        """Do `work` in one transaction. If this is cancelled or fails, nothing was written.
+
+        `begin` is `READ`, `WRITE`, or None for work of one statement.
+        """
+        deadline = None
         pause = 0.001
         while True:
             try:
                 db = self._db or self._open()
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                if begin is None:
+                    return work(db)
+                db.execute(begin)
                 with db:
                     return work(db)
             except (sqlite3.Error, OSError, *_DAMAGE) as error:
+                deadline = deadline or time.monotonic() + LOCK_PATIENCE
                 if not is_busy(error) or time.monotonic() > deadline:
                     raise self._failure(self._cause(error)) from error
             await asyncio.sleep(pause)
@@ -148,7 +158,7 @@ class SqliteFile:
                 PRAGMA journal_size_limit = {16 << 20};
             """)
             if is_new:
-                db.execute("BEGIN IMMEDIATE")
+                db.execute(WRITE)
                 with db:
                     if self._is_new(db):  # unless another process got there first
                         for statement in _SCHEMA.split(";"):
