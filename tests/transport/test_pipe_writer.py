@@ -1,28 +1,38 @@
 import asyncio
 import os
-import threading
-from types import SimpleNamespace
+import sys
 
-from antiphon.transport import pipe_writer
+import pytest
 
-
-class JustTooLate(threading.Event):
-    """Each `set` seems to come just after the wait has timed out."""
-
-    def wait(self, timeout=None):
-        super().wait(timeout)
-        return False
+from antiphon.transport.pipe_writer import PIPE_SIZE, PipeWriter
 
 
-async def test_the_rest_of_a_long_line_is_written_even_if_the_thread_misses_its_call(monkeypatch):
-    racing = SimpleNamespace(**vars(threading) | {"Event": JustTooLate})
-    monkeypatch.setattr(pipe_writer, "threading", racing)
+@pytest.fixture
+async def ends():
     reading, writing = os.pipe()
-    line = b"x" * 4 * pipe_writer.PIPE_SIZE
-    writer = pipe_writer.PipeWriter(writing, lambda: None)
+    writer = PipeWriter(writing, lambda: None)
     with open(reading, "rb") as pipe:
+        yield writer, pipe
+        await writer.close(10)
+
+
+async def test_lines_keep_their_order_however_they_are_written(ends):
+    writer, pipe = ends
+    lines = [b"at once", b"x" * 4 * PIPE_SIZE, b"behind a full pipe", b"joined"]
+    for line in lines:
+        writer.hurry_next()
         writer.send(line)
-        try:
-            assert await asyncio.wait_for(asyncio.to_thread(pipe.readline), 10) == line + b"\n"
-        finally:
-            await writer.close(10)
+    assert [await asyncio.to_thread(pipe.readline) for _ in lines] == [x + b"\n" for x in lines]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can widen a pipe")
+async def test_only_a_pipe_that_fills_up_takes_from_the_users_quota(ends):
+    writer, pipe = ends
+    import fcntl
+
+    sizes = []
+    for line in b"short", b"x" * PIPE_SIZE:
+        writer.send(line)
+        await asyncio.to_thread(pipe.readline)
+        sizes.append(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))
+    assert sizes[0] < sizes[1] == PIPE_SIZE

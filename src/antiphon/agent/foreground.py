@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Final
 from msgspec import structs
 
 from antiphon import tracing
-from antiphon.agent.lane import Lane
+from antiphon.agent.lane import END_TURN, RUNNING, Lane
 from antiphon.agent.scope import Activity
 from antiphon.protocol import v2
 from antiphon.protocol.codec import checked
@@ -18,34 +18,35 @@ from antiphon.protocol.errors import ConnectionClosed, InvalidValue, RequestErro
 from antiphon.session.settle import failure
 
 if TYPE_CHECKING:
-    from antiphon.agent.turn import Handler, Turn
+    from antiphon.agent.turn import UserPrompt
 
 logger = logging.getLogger("antiphon.agent")
 
-RUNNING: Final = v2.StateUpdate("running")
 _REQUIRES_ACTION: Final = v2.StateUpdate("requires_action")
-_END_TURN: Final = v2.StateUpdate("idle", stop_reason="end_turn")
 _CANCELLED: Final = v2.StateUpdate("idle", stop_reason="cancelled")
 
 
 class Foreground(Activity):
     def __init__(self, lane: Lane, on_end: Callable[[v2.StateUpdate], Awaitable[None]]) -> None:
-        super().__init__(lane)
+        Activity.__init__(self, lane)
         self.usage: dict[str, int] = {}  # unstable, so it has no field and travels as `extra`
         self._on_end = on_end
         self._in_tools: dict[object, int] = {}
         self._asking: dict[object, int] = {}
 
-    def run(self, handler: Handler, turn: Turn) -> Coroutine[Any, Any, None]:
-        return (self._perform_traced if tracing.enabled() else self.perform)(handler, turn)
+    def run(
+        self, prompt: UserPrompt, work: Callable[..., Awaitable[Any]], *arguments: Any
+    ) -> Coroutine[Any, Any, None]:
+        performance = self.perform(work, *arguments)
+        return self._traced(prompt, performance) if tracing.enabled() else performance
 
-    async def _perform_traced(self, handler: Handler, turn: Turn) -> None:
-        ids = {"acp.session.id": self.lane.id, "acp.message.id": turn.prompt.message_id}
+    async def _traced(self, prompt: UserPrompt, performance: Awaitable[None]) -> None:
+        ids = {"acp.session.id": self.lane.id, "acp.message.id": prompt.message_id}
         kind: Any = "internal" if self.lane.parent else "server"
-        span = tracing.Span("acp.turn", kind, ids, turn.prompt.meta)
+        span = tracing.Span("acp.turn", kind, ids, prompt.meta)
         try:
             with span.current():
-                await self.perform(handler, turn)
+                await performance
         finally:
             span.end(self.lane.status.stop_reason, self.error)
 
@@ -70,21 +71,21 @@ class Foreground(Activity):
         if self._may_ask and status.state != self.lane.status.state:
             self.lane.report(status)
 
-    async def report_end(self) -> None:
+    def report_end(self) -> Awaitable[None]:
         ending = self._ending()
         if self.usage:
             ending = structs.replace(ending, extra={"usage": self.usage.copy()})
-        await self._on_end(ending)
+        return self._on_end(ending)
 
     def _ending(self) -> v2.StateUpdate:
         if self.cancelled:  # CANCEL-4, whatever the handler then did
             return _CANCELLED
-        if isinstance(self.error, ConnectionClosed):  # one of the handler's own, with its stderr
-            return failure(RequestError.naming(self.error))
         if self.error and self.failed:
+            if isinstance(self.error, ConnectionClosed):  # the handler's own, with its stderr
+                return failure(RequestError.naming(self.error))
             return failure(RequestError.of(self.error))
         if self.result is None:
-            return _END_TURN
+            return END_TURN
         try:
             return checked(v2.StateUpdate("idle", stop_reason=self.result))
         except InvalidValue as error:

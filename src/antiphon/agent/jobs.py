@@ -27,14 +27,14 @@ class Job(Generic[T]):
     @property
     def done(self) -> bool:
         """Whether the work has ended, in whatever way."""
-        return self._activity.done.is_set()
+        return self._activity.done
 
     def cancel(self) -> None:
         """Stop the work."""
         self._activity.cancel()
 
     def __await__(self) -> Generator[Any, None, T]:
-        yield from self._activity.done.wait().__await__()
+        yield from self._activity.wait().__await__()
         if self._activity.cancelled:
             raise Refused("The work was cancelled")
         if self._activity.error:
@@ -50,7 +50,7 @@ class Background(Activity):
         self._item_id = item_id
         self.lane.list_background(self._item_id, listed_as)
         self.lane.worker.stoppers[self._item_id] = self.cancel
-        self.lane.worker.tasks.spawn(self.perform(work))
+        self.launch(self.perform(work))
         return Job(self._item_id, self, lambda: self.result)
 
     def cancel(self) -> None:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from msgspec import UNSET, structs
 
 from antiphon.protocol import v2
+from antiphon.protocol.frames import update_frame
 
 if TYPE_CHECKING:
     from antiphon.agent.worker import SessionWorker
+
+RUNNING: Final = v2.StateUpdate("running")
+END_TURN: Final = v2.StateUpdate("idle", stop_reason="end_turn")
 
 
 class Lane:
@@ -23,6 +27,7 @@ class Lane:
         self.status = self.state.status
         self.options = self.state.config_options
         self._background: dict[str, v2.BackgroundWork] = {}
+        self._encoded: dict[str, tuple[v2.StateUpdate, v2.SessionNotification, bytes]] = {}
 
     def notification(self, update: v2.SessionUpdate) -> v2.SessionNotification:
         return v2.SessionNotification(self.id, update)
@@ -34,6 +39,16 @@ class Lane:
         """Take on `status` and return it as it is to be sent, with the background list (BG-1)."""
         self.status = structs.replace(status, background=list(self._background.values()))
         return self.status
+
+    def enter_encoded(self, status: v2.StateUpdate) -> tuple[v2.SessionNotification, bytes | None]:
+        """Like `enter`, for a commit. The states that every turn has are encoded only once."""
+        if self._background or not (status is RUNNING or status is END_TURN):
+            return self.notification(self.enter(status)), None
+        if status.state not in self._encoded:
+            notification = self.notification(self.enter(status))
+            self._encoded[status.state] = self.status, notification, update_frame(notification)
+        self.status, notification, frame = self._encoded[status.state]
+        return notification, frame
 
     def report(self, status: v2.StateUpdate) -> None:
         self.emit(self.enter(status))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+from msgspec import Raw, Struct
 
 from antiphon.protocol import v2
-from antiphon.protocol.codec import checked
+from antiphon.protocol.codec import checked, encode
 from antiphon.session.items import Kind
 
 if TYPE_CHECKING:
     from antiphon.agent.scope import Scope
 
+Chunk: TypeAlias = v2.AgentMessageChunk | v2.AgentThoughtChunk
 Part: TypeAlias = "str | v2.ContentBlock"
 
 
@@ -18,13 +21,24 @@ def as_block(part: Part) -> v2.ContentBlock:
     return v2.TextContent(str(part)) if isinstance(part, str) else checked(part, v2.ContentBlock)
 
 
-class Stream:
+def checked_chunk(chunk: Chunk) -> Chunk:
+    """Like `checked`, but `_meta` is kept as JSON: nothing on this side reads a chunk's."""
+    if type(chunk.meta) is not dict:
+        return checked(chunk)
+    copy = checked(type(chunk)(chunk.message_id, chunk.content))
+    copy.meta = cast("Any", Raw(encode(chunk.meta)))
+    return copy
+
+
+class Stream(Struct, eq=False):
     """A message, a thought or a compaction's summary. It may be changed after its turn, too."""
 
-    def __init__(self, scope: Scope, kind: Kind, item_id: str) -> None:
-        self.id = item_id
-        self.kind = kind
-        self._scope = scope
+    _scope: Scope
+    kind: Kind
+    id: str
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.id!r}>"
 
     async def append(self, part: Part) -> None:
         """Add text or a block at the end."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, Final, Literal, NoReturn
 
 from antiphon.agent.lane import Lane
@@ -26,14 +26,18 @@ CANCEL_GRACE: Final = 0.75
 class Scope:
     """The scope of a session itself, which lasts as long as it is open."""
 
+    abandoned = False
+
     def __init__(self, lane: Lane) -> None:
         self.lane = lane
         self.hosted = lane.worker.hosted
         self.publish: Callable[[v2.SessionNotification], bool] = self.hosted.emit
         self.open_stream: Stream | None = None
-        self.abandoned = False
-        self._questions: set[Call] = set()
-        self._may_ask = True
+        self._questions: Sequence[Call] = ()
+
+    @property
+    def _may_ask(self) -> bool:
+        return True
 
     def emit(self, update: v2.SessionUpdate) -> bool:
         return self.publish(v2.SessionNotification(self.lane.id, update))
@@ -61,16 +65,14 @@ class Scope:
         elif not self._may_ask:
             question.finish(RequestError.cancelled())
         else:
-            self._questions = {other for other in self._questions if not other.finished}
-            self._questions.add(question)
+            self._questions = [*(each for each in self._questions if not each.finished), question]
             self.hosted.ask(question)
 
     async def ask_user(self, method: str, params: Any) -> Any:
         return await outcome_of(self.put, method, params)
 
-    def withdraw_questions(self, *, for_good: bool = True) -> None:
+    def withdraw_questions(self) -> None:
         """CANCEL-5, STATE-9: they count as refused, and later answers are ignored."""
-        self._may_ask = not for_good
         for question in self._questions:
             question.withdraw()
 
@@ -78,24 +80,33 @@ class Scope:
 class Activity(Scope):
     """An author's code running in a task. However it behaves, it can be ended within the grace."""
 
+    done = False
+    _ended: asyncio.Event | None = None  # once somebody has to wait
+    _task: asyncio.Task[None]
+
     def __init__(self, lane: Lane) -> None:
-        super().__init__(lane)
-        self.cancelled = False
+        Scope.__init__(self, lane)
+        self.cancelled = self.concluding = self._performing = False
         self.result: Any = None
         self.error: BaseException | None = None
         self.children: list[Activity] = []  # those it waits for, which stop with it (SUB-9)
-        self.done = asyncio.Event()
         self._items: list[tuple[str, str]] = []
-        self._task: asyncio.Task[Any] | None = None
-        self.concluding = False
         lane.worker.activities.add(self)
+
+    @property
+    def _may_ask(self) -> bool:
+        return not (self.cancelled or self.concluding)
 
     def opened(self, table: str, item_id: str) -> None:
         self.open_stream = None
         self._items.append((table, item_id))
 
+    def launch(self, whole: Coroutine[Any, Any, None]) -> None:
+        """Run `whole` in this activity's task. It has to end in `perform` or `discard`."""
+        self._task = self.lane.worker.loop.create_task(whole)
+
     async def perform(self, work: Callable[..., Awaitable[Any]], *arguments: Any) -> None:
-        task = self._task = asyncio.current_task()
+        self._performing = True
         try:
             if not self.cancelled:
                 self.result = await work(*arguments)
@@ -107,8 +118,7 @@ class Activity(Scope):
             self.error = error
             if not is_refusal(error) and not isinstance(error, RequestError):
                 logger.exception("A handler failed in session %s", self.lane.id)
-        self._task = None
-        while task and task.uncancel():
+        while self.cancelled and self._task.uncancel():
             pass
         await self._conclude()
 
@@ -119,26 +129,35 @@ class Activity(Scope):
         self.withdraw_questions()
         for child in self.children:
             child.cancel()
-        if self._task:
+        if self._performing:
             self._task.cancel()
-            asyncio.get_running_loop().call_later(CANCEL_GRACE, self._abandon)
+            self.lane.worker.loop.call_later(CANCEL_GRACE, self._abandon)
 
     @property
     def failed(self) -> bool:
         return not self.cancelled and self.error is not None and not is_refusal(self.error)
 
-    async def report_end(self) -> None:
+    def report_end(self) -> Awaitable[None]:
         """Tell the clients how the activity ended."""
+        raise NotImplementedError
+
+    async def wait(self) -> None:
+        if not self.done:
+            self._ended = self._ended or asyncio.Event()
+            await self._ended.wait()
 
     def discard(self) -> None:
         self.lane.worker.activities.discard(self)
         self.open_stream = None
-        self.done.set()
+        self.done = True
+        if self._ended:
+            self._ended.set()
 
     def _abandon(self) -> None:
         if not self.concluding:
             logger.warning("A cancelled handler in session %s did not stop", self.lane.id)
             self.abandoned, self.publish = True, _muted
+            self.lane.worker.tasks.adopt(self._task)
             self.lane.worker.tasks.spawn(self._conclude())
 
     async def _conclude(self) -> None:
@@ -146,10 +165,11 @@ class Activity(Scope):
             return
         self.concluding = True
         try:
-            self.withdraw_questions()
+            if self._questions:
+                self.withdraw_questions()
             for child in self.children:
                 child.cancel()
-                await child.done.wait()
+                await child.wait()
             if self._items:
                 await self._settle("failed" if self.failed else "cancelled")
             await self.report_end()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from antiphon.agent.foreground import RUNNING, Foreground
+from antiphon.agent.foreground import Foreground
 from antiphon.agent.jobs import Job
-from antiphon.agent.lane import Lane
+from antiphon.agent.lane import RUNNING, Lane
 from antiphon.agent.scope import Activity, Scope
 from antiphon.agent.turn import Handler, Turn, UserPrompt
 from antiphon.protocol import v2
@@ -39,5 +39,6 @@ def start_subagent(
     worker.stoppers[child_id] = work.cancel
     if isinstance(scope, Activity) and not lane.detached:
         scope.children.append(work)
-    worker.tasks.spawn(work.run(handler, Turn(work, prompt)))
+    turn = Turn(work, prompt)
+    work.launch(work.run(prompt, handler, turn))
     return Job(child_id, work, lambda: "\n\n".join(m.text for m in lane.state.messages))

@@ -27,7 +27,13 @@ class UserPrompt(Struct):
     @property
     def text(self) -> str:
         """Its text blocks, joined."""
-        return "".join([block.text for block in self.content if type(block) is v2.TextContent])
+        return text_of(self.content)
+
+
+def text_of(blocks: list[v2.ContentBlock]) -> str:
+    if len(blocks) == 1 and type(blocks[0]) is v2.TextContent:
+        return blocks[0].text
+    return "".join([block.text for block in blocks if type(block) is v2.TextContent])
 
 
 class Turn(Voice):
@@ -37,11 +43,11 @@ class Turn(Voice):
     """
 
     def __init__(self, work: Foreground, prompt: UserPrompt) -> None:
-        super().__init__(work)
+        Voice.__init__(self, work)
         self._work = work
         self.prompt = prompt
         self.session = work.lane.worker.session
-        self.text = prompt.text
+        self.text = text_of(prompt.content)
         """The prompt's text. For a slash command, what follows its name."""
 
     async def take_prompt(self, *, wait: bool = False) -> UserPrompt | None:

@@ -13,7 +13,7 @@ from antiphon.agent import permission
 from antiphon.agent.asking import Asker
 from antiphon.agent.config import check_options
 from antiphon.agent.jobs import Job
-from antiphon.agent.message import Part, Stream, as_block
+from antiphon.agent.message import Part, Stream, as_block, checked_chunk
 from antiphon.agent.plan import Plan
 from antiphon.agent.scope import Scope
 from antiphon.agent.tool import Tool, ToolFields, check_transition, start_background_tool
@@ -58,7 +58,7 @@ class Voice(Asker):
         scope = self._scope
         message = scope.open_stream
         if message is None or message.kind is not _AGENT:
-            message = self.message()
+            message = scope.open_stream = Stream(scope, _AGENT, new_id())
         # The hot path, so `Stream.append` and `Scope.send` are written out.
         block = TextContent(part) if type(part) is str else as_block(part)
         if scope.publish(
@@ -81,7 +81,7 @@ class Voice(Asker):
         """Start a new message, or take up an earlier one by its id to replace or redact it."""
         if role not in ("agent", "thought", "user"):
             raise InvalidValue(f"{role!r} is not one of agent, thought, user", "role")
-        if not isinstance(message_id, str | None):
+        if not (message_id is None or isinstance(message_id, str)):
             raise InvalidValue(f"expected a string, got {message_id!r}", "message_id")
         stream = Stream(self._scope, _KINDS[role], message_id or new_id())
         if not message_id:
@@ -187,6 +187,8 @@ class Voice(Asker):
     def _checked(self, update: v2.SessionUpdate) -> v2.SessionUpdate:
         schema = self._scope.lane.worker.schema
         if schema is v2:
+            if type(update) is AgentMessageChunk or type(update) is v2.AgentThoughtChunk:
+                return checked_chunk(update)
             # By its own class where that will do, since looking up the whole union is slow.
             return checked(update, None if type(update) in _UPDATES else v2.SessionUpdate)
         notification = SessionNotification(self._session_id, update)

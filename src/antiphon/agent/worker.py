@@ -7,19 +7,18 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Final
 
 from msgspec import UNSET, UnsetType
 
 from antiphon.agent import config
 from antiphon.agent.declarations import Declarations
-from antiphon.agent.foreground import RUNNING, Foreground
-from antiphon.agent.lane import Lane
+from antiphon.agent.foreground import Foreground
+from antiphon.agent.lane import RUNNING, Lane
 from antiphon.agent.lifespan import Lifespan
 from antiphon.agent.scope import Activity, Scope
 from antiphon.agent.session import AgentSession
-from antiphon.agent.turn import Handler, Turn, UserPrompt
+from antiphon.agent.turn import Handler, Turn, UserPrompt, text_of
 from antiphon.host.backend import Caller
 from antiphon.host.session import HostedSession
 from antiphon.protocol import v2
@@ -47,6 +46,7 @@ class SessionWorker:
         self, declared: Declarations, hosted: HostedSession, caller: Caller, setup: Setup
     ) -> None:
         self.hosted = hosted
+        self.loop = asyncio.get_running_loop()
         self.tasks = Tasks()
         self.activities: set[Activity] = set()
         self.stoppers: dict[str, Callable[[], None]] = {}  # by tool call, terminal or child id
@@ -115,8 +115,8 @@ class SessionWorker:
                 for activity in activities:
                     activity.cancel()
                 for activity in activities:
-                    await activity.done.wait()
-            self._scope.withdraw_questions(for_good=False)
+                    await activity.wait()
+            self._scope.withdraw_questions()
             await self.hosted.published()  # CLOSE-1: the last updates precede the response
             self._held.reject_all()
         finally:
@@ -137,10 +137,11 @@ class SessionWorker:
     def prompt(self, call: Call) -> None:
         if self._failed_to_open:
             call.finish(RequestError(INTERNAL_ERROR, "The session failed to open; resume it again"))
-            return
-        self._held.hold(call)
-        self._prompt_held.set()
-        self._advance()
+        elif self._work or self._stopping or not self.is_open:
+            self._held.hold(call)
+            self._prompt_held.set()
+        else:
+            self._begin(call)
 
     def start_turn(self, handler: Handler) -> None:
         self.prompt(Call(_UNPROMPTED, handler, _log_unless_cancelled))
@@ -203,18 +204,23 @@ class SessionWorker:
 
     def _advance(self) -> None:
         if self._held and not self._work and self.is_open and not self._stopping:
-            self._work = Foreground(self._lane, self._end_turn)
-            self.tasks.spawn(self._run_turn(self._work, self._held.take()))
+            self._begin(self._held.take())
+
+    def _begin(self, call: Call) -> None:
+        work = self._work = Foreground(self._lane, self._end_turn)
+        work.launch(self._run_turn(work, call))
 
     async def _run_turn(self, work: Foreground, call: Call) -> None:
         if call.method == _UNPROMPTED:
             self._lane.report(RUNNING)
-            await work.run(partial(self._handle, work, call.params), Turn(work, UserPrompt()))
+            turn = Turn(work, UserPrompt())
+            await work.run(turn.prompt, self._handle, work, call.params, turn)
             return
-        before, running = self._lane.status, self._lane.enter(RUNNING)
-        prompt = await self._insert(call, running)
+        before = self._lane.status
+        running, frame = self._lane.enter_encoded(RUNNING)
+        prompt = await self._insert(call, [running], [None, frame])
         if prompt is None:
-            if self._lane.status is running:
+            if self._lane.status is running.update:
                 self._lane.enter(before)
             else:  # a job began meanwhile, and its listing told the clients that we run
                 self._lane.report(failure(_NOT_STORED))
@@ -224,9 +230,9 @@ class SessionWorker:
             return
         turn = Turn(work, prompt)
         handler = self._declared.handler
-        if command := self._command_in(turn.text):
+        if self._declared.commands and (command := self._command_in(turn.text)):
             handler, turn.text = command
-        await work.run(partial(self._handle, work, handler), turn)
+        await work.run(prompt, self._handle, work, handler, turn)
 
     async def _handle(self, work: Foreground, handler: Handler, turn: Turn) -> v2.StopReason | None:
         """Run `handler`. A prompt that it took but never received, as on a timeout, comes next."""
@@ -243,14 +249,16 @@ class SessionWorker:
             return command.handler, text[match.end() :]
         return None
 
-    async def _insert(self, call: Call, *then: v2.SessionUpdate) -> UserPrompt | None:
+    async def _insert(
+        self, call: Call, then: list[v2.SessionNotification], frames: list[bytes | None]
+    ) -> UserPrompt | None:
         """Store, echo and answer a prompt. If it cannot be stored, none of that is done."""
         request = call.params
         prompt = UserPrompt(new_id(), request.prompt, request.meta or {})
-        updates = (v2.UserMessage(prompt.message_id, request.prompt.copy()), *then)
+        echo = self._lane.notification(v2.UserMessage(prompt.message_id, request.prompt.copy()))
         keys = {request.idempotency_key: prompt.message_id} if request.idempotency_key else {}
         try:
-            await self.hosted.commit(Entry([*map(self._lane.notification, updates)], keys))
+            await self.hosted.commit(Entry([echo, *then], keys), frames)
         except Exception as error:  # PROMPT-3
             logger.error("Could not store a prompt: %s", error)
             call.finish(error)
@@ -264,8 +272,8 @@ class SessionWorker:
             if self._taking:
                 if prompt := await self._taken(self._taking):
                     return prompt
-            elif (call := self._held.peek()) and self._may_steer(call):
-                self._taking = self.tasks.own(self._insert(self._held.take()))
+            elif self._held and self._may_steer(self._held[0]):
+                self._taking = self.tasks.own(self._insert(self._held.take(), [], []))
             elif wait:
                 self._prompt_held.clear()
                 await self._prompt_held.wait()
@@ -284,7 +292,7 @@ class SessionWorker:
     def _may_steer(self, call: Call) -> bool:
         if call.method == _UNPROMPTED:
             return False
-        return self._command_in(UserPrompt(content=call.params.prompt).text) is None
+        return self._command_in(text_of(call.params.prompt)) is None
 
     async def _end_turn(self, status: v2.StateUpdate) -> None:
         """Send `idle` once it is stored, together with the author's data."""
@@ -292,9 +300,8 @@ class SessionWorker:
             if self._taking:  # it shares this ending, so its echo has to come first
                 await self._taken(self._taking)
             data = self._changed_data()
-            idle = self._lane.notification(self._lane.enter(status))
-            await self.hosted.commit(Entry([idle], data=data))
-            self.hosted.audience.flush()
+            idle, frame = self._lane.enter_encoded(status)
+            await self.hosted.commit(Entry([idle], {}, data), [frame])
         except Exception as error:
             logger.error("Could not store the end of a turn: %s", error)
             self._lane.report(failure(RequestError.of(error)))

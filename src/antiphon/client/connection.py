@@ -296,7 +296,6 @@ class Connection:
             call.finish(self._link.peer.ended.result())
         else:
             self._link.agent.request(call)
-            self._link.peer.flush()
 
     def _notify(self, method: str, params: Any) -> None:
         self._link.agent.notify(method, params)

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+from typing import Any, Final
 
 from antiphon.protocol import v2
 from antiphon.session.catch_up import catch_up
 from antiphon.session.state import SessionState
+
+_NONE_YET: Final[Iterator[v2.SessionUpdate]] = iter(())
 
 
 class _Gap:
@@ -22,17 +24,22 @@ class _Gap:
 
 
 class Feed:
-    def __init__(self, state: SessionState, bound: int) -> None:
+    ready: Iterator[v2.SessionUpdate] = _NONE_YET
+    _gap: _Gap | None = None
+    _error: BaseException | None = None
+
+    def __init__(self, state: SessionState, bound: int, loop: asyncio.AbstractEventLoop) -> None:
         self._state = state
         self._bound = self._room = bound
+        self._loop = loop
         # Runs of updates, with gaps and marks between them. Only the last run grows.
         self._segments: list[list[v2.SessionUpdate] | _Gap | Callable[[], object]] = []
         self._run: list[v2.SessionUpdate] | None = None
-        self._gap: _Gap | None = None
-        self.ready: Iterator[v2.SessionUpdate] = iter(())
         self._waiter: asyncio.Future[None] | None = None
         self._closed = False
-        self._error: BaseException | None = None
+
+    def is_unused(self) -> bool:
+        return self.ready is _NONE_YET and not self._segments
 
     def push(self, update: v2.SessionUpdate, size: int) -> None:
         """Queue an update that the state has just folded."""
@@ -57,30 +64,35 @@ class Feed:
         if not self._closed:
             self._closed, self._error = True, error
             self._end_segment()
-            self._wake()
+            if self._waiter:
+                self._add([])
 
     async def read(self) -> AsyncIterator[v2.SessionUpdate]:
         """Yield the updates. A later call goes on from where an earlier one was left."""
-        for update in self.ready:
-            yield update
-        while await self.refill():
+        while True:
             for update in self.ready:
                 yield update
+            if not self._segments and not self._closed:
+                await self._arrival()
+            if not self._advance():
+                return
 
     async def refill(self) -> bool:
         """Wait for what follows the updates in `ready`. Return False at the end of the feed."""
-        while not self._segments:
+        if not self._segments and not self._closed:
+            await self._arrival()
+        return self._advance()
+
+    def _arrival(self) -> asyncio.Future[None]:
+        if not self._waiter or self._waiter.done():
+            self._waiter = self._loop.create_future()
+        return self._waiter
+
+    def _advance(self) -> bool:
+        if not self._segments:
             if self._error:
                 raise self._error
-            if self._closed:
-                return False
-            if not self._waiter or self._waiter.done():
-                self._waiter = asyncio.get_running_loop().create_future()
-            await self._waiter
-        self._next_segment()
-        return True
-
-    def _next_segment(self) -> None:
+            return not self._closed
         segment = self._segments.pop(0)
         if not self._segments:
             self._run, self._gap, self._room = None, None, self._bound
@@ -90,6 +102,7 @@ class Feed:
             self.ready = iter(list(catch_up(segment.before, segment.after or self._state)))
         else:
             segment()
+        return True
 
     def _end_segment(self) -> None:
         if self._gap:
@@ -98,8 +111,7 @@ class Feed:
 
     def _add(self, segment: Any) -> None:
         self._segments.append(segment)
-        self._wake()
-
-    def _wake(self) -> None:
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+        if waiter := self._waiter:
+            self._waiter = None
+            if not waiter.done():
+                waiter.set_result(None)

@@ -42,8 +42,6 @@ class Line(Protocol):
     @property
     def transport(self) -> Transport: ...
 
-    def flush(self) -> None: ...
-
     def input_ended(self, reason: ConnectionClosed) -> None: ...
 
 
@@ -138,7 +136,6 @@ class _Handshake(NamedTuple):
             self.resources.push_async_callback(workspace.close)
         later = asyncio.get_running_loop().call_later
         link = up.Link(peer, self.client, workspace, later, self.cancel_timeout, self.remembered)
-        link.flush = peer.flush
         translator = up.Up(link)
         response = translator.accept(self.request, answer)
         peer.speak(up.CLIENT_METHODS, up.AGENT_METHODS)

@@ -6,13 +6,14 @@ import asyncio
 from collections.abc import AsyncIterator, Generator
 from typing import TYPE_CHECKING, Any, Self
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from antiphon import tracing
 from antiphon.client.feed import Feed
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.errors import REQUEST_CANCELLED, RequestError
+from antiphon.protocol.frames import PROMPT
 from antiphon.session.endings import Ending
 from antiphon.session.items import Item, Message
 
@@ -21,14 +22,13 @@ if TYPE_CHECKING:
     from antiphon.protocol.unstable import Usage
 
 
-class PromptResult:
+class PromptResult(Struct, eq=False):
     """`message_id` is None if the prompt was cancelled before it entered the conversation."""
 
-    def __init__(self, message_id: str | None, status: v2.StateUpdate, items: list[Item]) -> None:
-        self.message_id = message_id
-        self.status = status
-        self.items = items
-        """What the work added to the timeline, behind the prompt itself."""
+    message_id: str | None
+    status: v2.StateUpdate
+    items: list[Item]
+    """What the work added to the timeline, behind the prompt itself."""
 
     @property
     def stop_reason(self) -> v2.StopReason | None:
@@ -61,29 +61,31 @@ class Prompt:
     Leaving the loop, or cancelling the task that waits, leaves the agent's work alone.
     """
 
+    _cancel_once_inserted = False
+    _ended: asyncio.Event | None = None  # once somebody has to wait
+
     def __init__(self, session: Session, request: v2.PromptRequest, may_be_retry: bool) -> None:
         self.request = request
         self.message_id: str | None = None
         """The id of the user's message, once the agent has inserted it."""
         self._session = session
-        self._view = session._view
+        self._view = view = session._view
         self._may_be_retry = may_be_retry
-        self._feed = self._view.open_feed()
+        self._feed = view.feed_for_prompt()
         self._iterated = False
-        self._cancel_once_inserted = False
-        self._outcome: PromptResult | BaseException | None = None
-        self._ended = asyncio.Event()
-        self._watch = self._view.endings.open(self._work_ended)
+        self._result: PromptResult | None = None
+        self._error: BaseException | None = None
+        self._watch = view.endings.open(self._work_ended)
         self._span: tracing.Span | None = None
         if tracing.enabled():
             self._span = tracing.Span("acp.prompt", "client", {"acp.session.id": session.id})
             request.meta = self._span.carried_in(request.meta or None) or UNSET
-        self._call = Call(v2.SESSION_PROMPT.name, request, self._answered)
+        self._call = Call(PROMPT, request, self._answered)
 
     @property
     def done(self) -> bool:
         """Whether its work has ended, in whatever way."""
-        return self._outcome is not None
+        return self._result is not None or self._error is not None
 
     def __aiter__(self) -> AsyncIterator[v2.SessionUpdate]:
         updates = self._iterate().read()
@@ -97,14 +99,19 @@ class Prompt:
     def __await__(self) -> Generator[Any, None, PromptResult]:
         if not self._iterated:
             self._view.drop_feed(self._feed)
-        if not self._ended.is_set():
-            yield from self._ended.wait().__await__()
+        if not self._result:
+            yield from self._end().__await__()
         if self._session._callbacks:
             yield from self._session._callbacks.finished().__await__()
-        if isinstance(self._outcome, BaseException):
-            raise self._outcome
-        assert self._outcome
-        return self._outcome
+        if self._error:
+            raise self._error
+        assert self._result
+        return self._result
+
+    async def _end(self) -> None:
+        if not self.done:
+            self._ended = self._ended or asyncio.Event()
+            await self._ended.wait()
 
     def cancel(self) -> Self:
         """Stop this prompt's work. Awaiting what this returns waits until it has stopped.
@@ -123,7 +130,7 @@ class Prompt:
 
     def _answered(self, outcome: v2.PromptResponse | BaseException) -> None:
         if isinstance(outcome, BaseException):
-            self._finish(outcome)
+            self._fail(outcome)
         else:
             self.message_id = outcome.message_id
             self._view.endings.answered(self._watch, outcome.message_id)
@@ -149,21 +156,25 @@ class Prompt:
         if echo and echo.index < self._watch.known_items:  # a retry: its answer came long ago
             later = (at for at, item in enumerate(items) if getattr(item, "role", "") == "user")
             items = items[: next(later, None)]
-        self._finish(PromptResult(self.message_id, ending.status, items))
+        self._result = PromptResult(self.message_id, ending.status, items)
+        self._finish()
 
-    def _finish(self, outcome: PromptResult | BaseException) -> None:
+    def _fail(self, error: BaseException) -> None:
         if self.done:
             return
-        if isinstance(outcome, RequestError) and outcome.code == REQUEST_CANCELLED:
-            cancelled = v2.StateUpdate("idle", stop_reason="cancelled")
-            outcome = PromptResult(self.message_id, cancelled, [])
-        self._outcome = outcome
-        if self._span and isinstance(outcome, BaseException):
-            self._span.end("error", outcome)
-        elif self._span and isinstance(outcome, PromptResult):
-            self._span.end(outcome.stop_reason)
         self._view.endings.forget(self._watch)
+        if isinstance(error, RequestError) and error.code == REQUEST_CANCELLED:
+            cancelled = v2.StateUpdate("idle", stop_reason="cancelled")
+            self._result = PromptResult(self.message_id, cancelled, [])
+        else:
+            self._error = error
+        self._finish()
+
+    def _finish(self) -> None:
+        if self._span:
+            self._span.end(self._result.stop_reason if self._result else "error", self._error)
         self._view.drop_feed(self._feed)
-        self._feed.close(outcome if isinstance(outcome, BaseException) else None)
+        self._feed.close(self._error)
         self._session._prompt_ended(self)
-        self._ended.set()
+        if self._ended:
+            self._ended.set()

@@ -72,9 +72,6 @@ class _Reconnecting:
     def transport(self) -> Transport:
         return self._link.peer.transport
 
-    def flush(self) -> None:
-        self._link.peer.flush()
-
     @property
     def _online(self) -> bool:
         return self._rejoined and not self._link.peer.ended.done()

@@ -22,6 +22,7 @@ from antiphon.protocol.errors import (
     NotSupported,
     RequestError,
 )
+from antiphon.protocol.frames import PROMPT
 from antiphon.protocol.model import JsonObject
 from antiphon.session.ids import new_id
 
@@ -66,15 +67,15 @@ class Session:
         Each prompt gets a random idempotency key. Give your own to retry one across connections.
         """
         self._refuse_for_child()
-        blocks = [v2.TextContent(part) if isinstance(part, str) else part for part in content]
-        fresh_key = new_id() if key is None else key
-        request = v2.PromptRequest(self.id, blocks, fresh_key, meta or UNSET)
-        if key is not None or meta or set(map(type, content)) != {str}:
-            methods = self._connection._schema.AGENT_METHODS
-            request = checked(request, methods[v2.SESSION_PROMPT.name].params)
-            self._connection._check_offered(v2.SESSION_PROMPT.name, request)
-        self._view.stand_down()
-        prompt = Prompt(self, request, may_be_retry=key is not None)
+        if len(content) == 1 and type(content[0]) is str and key is None and not meta:
+            request = v2.PromptRequest(self.id, [v2.TextContent(content[0])], new_id())
+        else:  # what the author built may be invalid, or need a capability
+            blocks = [v2.TextContent(part) if isinstance(part, str) else part for part in content]
+            request = v2.PromptRequest(self.id, blocks, new_id() if key is None else key)
+            request.meta = meta or UNSET
+            request = checked(request, self._connection._schema.AGENT_METHODS[PROMPT].params)
+            self._connection._check_offered(PROMPT, request)
+        prompt = Prompt(self, request, key is not None)
         self._prompts.append(prompt)
         self._connection._send(prompt._call)
         return prompt
@@ -167,11 +168,11 @@ class Session:
             try:
                 async with asyncio.timeout(timeout):
                     for prompt in prompts:
-                        await prompt._ended.wait()
+                        await prompt._end()
             except TimeoutError:
                 problem = f"The agent did not end the cancelled work within {timeout:g} s"
                 for prompt in prompts:
-                    prompt._finish(CancelIgnored(problem))
+                    prompt._fail(CancelIgnored(problem))
 
         return asyncio.shield(self._connection._tasks.spawn(wait()))
 
@@ -187,5 +188,5 @@ class Session:
     def _end(self, error: BaseException | None = None, *, orderly: bool = True) -> None:
         """Open prompts get `error`. Loops over `updates` get it too, unless we chose to leave."""
         for prompt in self._prompts.copy():
-            prompt._finish(error or RequestError.cancelled())
+            prompt._fail(error or RequestError.cancelled())
         self._view.end(None if orderly else error)

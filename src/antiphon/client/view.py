@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import weakref
 from collections.abc import Callable
 from typing import TypeVar
@@ -21,6 +22,7 @@ class View:
         self.endings = Endings(self.state)
         self.on_update: Callable[[v2.SessionUpdate], object] | None = None
         self._bound = bound
+        self._loop = asyncio.get_running_loop()
         self._feeds: tuple[Feed, ...] = ()
         self._standby: Feed | None = None  # what `updates` would start with
         self._ended = False
@@ -36,18 +38,28 @@ class View:
             self.endings.observe(update)
 
     def open_feed(self) -> Feed:
-        feed = Feed(self.state, self._bound)
+        feed = Feed(self.state, self._bound, self._loop)
         self._feeds += (feed,)
         if self._ended:
             feed.close(self._error)
         return feed
 
     def drop_feed(self, feed: Feed) -> None:
-        self._feeds = tuple([other for other in self._feeds if other is not feed])
+        feeds = self._feeds
+        self._feeds = () if feeds == (feed,) else tuple(each for each in feeds if each is not feed)
+
+    def feed_for_prompt(self) -> Feed:
+        """Return a feed that starts now. What was kept for `updates` is no longer news."""
+        if (feed := self._standby) and feed.is_unused():
+            self._standby = None
+            return feed
+        self.stand_down()
+        return self.open_feed()
 
     def stand_by(self) -> None:
         """Keep what comes from now on for the next `updates`, so that it misses nothing."""
-        self._standby = self._standby or self.open_feed()
+        if not self._standby:
+            self._standby = self.open_feed()
 
     def stand_down(self) -> None:
         if self._standby:

@@ -53,10 +53,6 @@ class Audience:
                 copy.withdraw()
                 self._put(question)
 
-    def flush(self) -> None:
-        for caller in self.callers:
-            caller.peer.flush()
-
     def unheard(self, notification: v2.SessionNotification) -> None:
         """Keep a notice that nobody was there for. All else can be told from the state."""
         if type(notification.update) is v2.Notice:

@@ -15,6 +15,7 @@ from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.capabilities import has, missing_for_method
 from antiphon.protocol.errors import INTERNAL_ERROR, NOT_FOUND, RequestError
+from antiphon.protocol.frames import PROMPT
 from antiphon.rpc.tasks import Tasks
 
 
@@ -30,12 +31,17 @@ class Connection:
         self._tasks = Tasks()  # stopped when the client leaves
         self._changes = Tasks()  # left to finish, since half a close or delete helps nobody
         self._passed_on: set[Call] = set()  # to the backend, and withdrawn when the client leaves
+        self._has_prompted = False
 
     def request(self, call: Call) -> None:
         try:
+            if call.method == PROMPT and self._has_prompted:  # so it may, whatever the params
+                self._prompt(call)
+                return
             if call.method != "initialize" and missing_for_method(self.agent, call.method):
                 raise RequestError.method_not_found(call.method)  # ERR-1
             self.caller.guard.check(call.method, call.params)
+            self._has_prompted |= call.method == PROMPT
             _HANDLERS.get(call.method, type(self)._pass_on)(self, call)
         except RequestError as error:
             call.finish(error)
@@ -104,9 +110,11 @@ class Connection:
         raise RequestError.session_not_found(session_id)  # ERR-3
 
     def _prompt(self, call: Call) -> None:
-        session = self._active(call.params.session_id)
-        validation.check_prompt(self.agent, call.params, session.journal.record.cwd)
-        if self._registry.stopping and call.params.idempotency_key not in session.journal.keys:
+        request = call.params
+        session = self._active(request.session_id)
+        if len(request.prompt) != 1 or type(request.prompt[0]) is not v2.TextContent:
+            validation.check_prompt(self.agent, request, session.journal.record.cwd)
+        if self._registry.stopping and request.idempotency_key not in session.journal.keys:
             raise RequestError(INTERNAL_ERROR, "The server is stopping")
         session.prompt(call)
 

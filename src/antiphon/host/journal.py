@@ -5,12 +5,15 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from operator import attrgetter
+from typing import Any, ClassVar, TypeVar
 
 from msgspec import UNSET, UnsetType, structs
 
 from antiphon.host.parts import outputs_of, parts_of
+from antiphon.host.turnstile import Turnstile
 from antiphon.protocol import v2
 from antiphon.protocol.errors import StoreError
 from antiphon.protocol.limits import MIB
@@ -20,12 +23,15 @@ from antiphon.session.state import SessionState
 from antiphon.session.tree import SessionTree
 from antiphon.store.contract import Claim, ClaimLost, Entry, Log, SessionRecord, Store
 
+T = TypeVar("T")
+
 logger = logging.getLogger("antiphon.store")
 
 _FLUSH_AFTER = 0.05  # half of the 100 ms within which every update is committed
 _COMPACT_AFTER = 1.0  # of quiet, so that compaction stays out of the way of a turn
 RETRY_AFTER = 1.0  # a store that failed
 _STALE_BYTES = 16 * MIB  # how much log may pile up during work that replaces its own output
+_TIME_STEP = 1.0  # how far the stored time of use may lag, until the session is quiet
 _TITLE_LENGTH = 80
 _NOTHING = Entry()
 _ERASED = attrgetter("erased")
@@ -35,6 +41,7 @@ class Journal:
     """Folds updates, appends them to the log, and compacts the log to each item's final form."""
 
     _wipes_at_once = True  # replaced text, as its turn ends. Otherwise once the session is quiet
+    _used_last: ClassVar[Claim | None] = None  # of all the sessions in this process
 
     def __init__(self, store: Store, claim: Claim, record: SessionRecord, log: Log) -> None:
         self.record = record
@@ -44,22 +51,24 @@ class Journal:
         self.claim = claim
         self._store = store
         self._stored_record = record
+        self._used_at = 0.0
+        Journal._used_last = None
         self._position = self._compacted_at = log.position
-        self._lock = asyncio.Lock()
+        self._writes = Turnstile()
         self._tasks = Tasks()
         self._flush_timer: asyncio.TimerHandle | None = None
         self._quiet_timer: asyncio.TimerHandle | None = None
         self._pending: list[v2.SessionNotification] = []
         self._log_bytes = 0
         # What the log holds and the parts do not.
-        self._changed: dict[str, dict[int, Item]] = {}
+        self._changed: defaultdict[str, dict[int, Item]] = defaultdict(dict)
         self._last_changed: Item | None = None
         self._unsaved = Entry()
         parts = log.parts or {}
         for name in sorted(parts):
             self._fold_entry(parts[name])
         self._stored_outputs = outputs_of(self._changed)
-        self._changed, self._last_changed, self._unsaved = {}, None, Entry()
+        self._changed, self._unsaved = defaultdict(dict), Entry()
         for entry in log.entries:
             self._fold_entry(entry)
             self._compacted_at -= 1
@@ -67,39 +76,47 @@ class Journal:
     def add(self, notification: v2.SessionNotification, size: int) -> None:
         """Fold an update now, and commit it soon."""
         session_id = notification.session_id
-        state = self.tree.states.get(session_id) or self.tree.state_of(session_id)
-        item = state.apply(notification.update)
+        item = self.tree.states[session_id].apply(notification.update)
         if item is None or item is not self._last_changed:  # most updates go on with one item
-            self._note_change(session_id, item)
+            self._last_changed = item
+            changed = self._changed[session_id]
+            if item:
+                changed[item.index] = item
         self._pending.append(notification)
         self._log_bytes += size
         if not self._flush_timer:
             self._flush_soon()
 
-    async def commit(self, entry: Entry, send: Callable[[Entry], object] | None = None) -> None:
-        """Commit what was added, then `entry`, which is folded and sent only if that succeeds."""
-        async with self._lock:
-            await self._append(entry)
-            # In one step with the fold, or a client that joins in between would get it twice.
-            if send:
-                send(entry)
-            if self._has_erased() and (
-                self._log_bytes > _STALE_BYTES or (self._wipes_at_once and not self.tree.root.busy)
-            ):
-                await self._compact()
-        if not self._quiet_timer:
-            self._await_quiet()
+    def note_use(self) -> None:
+        """Put the session at the top of the list."""
+        now = self._used_at = time.time()
+        # A store's indexes by time are dear, so spare it what cannot change the list's order.
+        if Journal._used_last is not self.claim or now > self.record.updated_at + _TIME_STEP:
+            Journal._used_last = self.claim
+            self.record = structs.replace(self.record, updated_at=now)
+
+    def commit(self, entry: Entry) -> Coroutine[Any, Any, None]:
+        """Commit what was added, then `entry`, which is folded only if that succeeds."""
+        return self._alone(self._append, entry)
+
+    def must_wipe(self) -> bool:
+        """Whether text was replaced that should not wait for the session to be quiet."""
+        return self._has_erased() and (
+            self._log_bytes > _STALE_BYTES or (self._wipes_at_once and not self.tree.root.busy)
+        )
+
+    async def compact(self) -> None:
+        await self._alone(self._compact, True)
 
     async def flush(self) -> None:
         """Commit now what would be committed soon. A failure is logged, and tried again."""
+        self._retitle()
         if self._has_pending:
             await asyncio.shield(self._tasks.spawn(self._commit_pending()))
 
     async def close(self, *, save: bool = True) -> None:
         try:
-            async with self._lock:
-                if save and (self._has_pending or self._position > self._compacted_at):
-                    await self._compact()
+            await self._alone(self._compact, save)
         finally:
             for timer in (self._flush_timer, self._quiet_timer):
                 if timer:
@@ -110,16 +127,11 @@ class Journal:
     def _has_pending(self) -> bool:
         return bool(self._pending) or self.record != self._stored_record
 
-    def _note_change(self, session_id: str, item: Item | None) -> None:
-        self._last_changed = item
-        changed = self._changed.setdefault(session_id, {})
-        if item:
-            changed[item.index] = item
-
     def _fold_entry(self, entry: Entry) -> None:
         for notification in entry.updates:
-            state = self.tree.state_of(notification.session_id)
-            self._note_change(notification.session_id, state.apply(notification.update))
+            changed = self._changed[notification.session_id]
+            if item := self.tree.states[notification.session_id].apply(notification.update):
+                changed[item.index] = item
         if entry.keys:
             self.keys |= entry.keys
             self._unsaved.keys |= entry.keys
@@ -127,49 +139,59 @@ class Journal:
             self.data = self._unsaved.data = entry.data
 
     def _has_erased(self) -> bool:
-        return any(map(_ERASED, self.tree.states.values()))
+        states = self.tree.states
+        return self.tree.root.erased or (len(states) > 1 and any(map(_ERASED, states.values())))
+
+    async def _alone(self, write: Callable[[T], Awaitable[None]], argument: T) -> None:
+        place = self._writes.take()
+        try:
+            if place:
+                await place
+            await write(argument)
+        finally:
+            self._writes.leave(place)
 
     async def _append(self, entry: Entry) -> None:
-        pending, self._pending = self._pending, []
-        before, record = self.record, self._current_record(entry.updates)
-        changed = record is not self._stored_record
-        if not (pending or changed or entry != _NOTHING):
+        self._retitle()
+        record = None if self.record is self._stored_record else self.record
+        whole, pending = entry, self._pending
+        if pending:
+            self._pending = []
+            whole = Entry(pending + entry.updates, entry.keys, entry.data, entry.notes)
+        elif not (entry.updates or record or entry != _NOTHING):
             return
-        whole = structs.replace(entry, updates=pending + entry.updates) if pending else entry
         try:
-            self._position = await self._store.append(
-                self.claim, whole, record if changed else None
-            )
+            self._position = await self._store.append(self.claim, whole, record)
         except BaseException:
-            self._pending = pending + self._pending
+            if whole is not entry:
+                self._pending = pending + self._pending
             raise
-        self._stored_record = record
-        if self.record is not before:  # changed while we waited, which the next append stores
-            record = structs.replace(self.record, updated_at=record.updated_at)
-        self.record = record
+        if record:
+            self._stored_record = record
         self._fold_entry(entry)
+        if not self._quiet_timer:
+            self._await_quiet()
 
-    def _current_record(self, committing: Sequence[v2.SessionNotification]) -> SessionRecord:
-        """The record as the list should show it: last used at its last prompt, and with a title."""
-        record, root = self.record, self.tree.root
-        title = root.info.title
-        for notification in committing:
-            update = notification.update
-            if type(update) is v2.UserMessage:
-                record = structs.replace(record, updated_at=time.time())
-            elif type(update) is v2.SessionInfoUpdate and notification.session_id == record.id:
-                title = title if update.title is UNSET else update.title
-        if title is None:
-            title = record.title if record.title and not root.erased else _opening_words(root)
-        return record if title == record.title else structs.replace(record, title=title)
+    def _retitle(self) -> None:
+        root = self.tree.root
+        if (title := root.info.title) is None:
+            if self.record.title and not root.erased:
+                return
+            title = _opening_words(root)
+        if title != self.record.title:
+            self.record = structs.replace(self.record, title=title)
 
-    async def _compact(self) -> None:
+    async def _compact(self, save: bool) -> None:
         """Replace the log by the final form of what it changed. Failing loses nothing."""
+        if not (save and (self._has_pending or self._position > self._compacted_at)):
+            return
         # Built before any wait, so that the parts cover exactly the log up to the pending updates.
         parts, wipe = dict(self._parts()), self._has_erased()
-        record = self._current_record(())
+        self._retitle()
+        if self._used_at > self.record.updated_at:
+            self.record = structs.replace(self.record, updated_at=self._used_at)
         changed, unsaved, outputs = self._changed, self._unsaved, outputs_of(self._changed)
-        self.record, self._changed, self._last_changed, self._unsaved = record, {}, None, Entry()
+        self._changed, self._last_changed, self._unsaved = defaultdict(dict), None, Entry()
         self._log_bytes = 0
         for state in self.tree.states.values():
             state.erased = False
@@ -182,7 +204,7 @@ class Journal:
             logger.error("Could not compact session %s: %s", self.record.id, error)
             self._unsaved = unsaved
             for session_id, items in changed.items():
-                self._changed.setdefault(session_id, {}).update(items)
+                self._changed[session_id].update(items)
                 self.tree.states[session_id].erased |= wipe
 
     def _parts(self) -> Iterable[tuple[str, Entry]]:
@@ -205,6 +227,8 @@ class Journal:
     async def _commit_pending(self) -> None:
         try:
             await self.commit(Entry())
+            if self.must_wipe():
+                await self.compact()
         except StoreError as error:  # the updates stay pending, and the turn's end reports it
             logger.error("Could not store session %s: %s", self.record.id, error)
             if not isinstance(error, ClaimLost):
@@ -221,11 +245,7 @@ class Journal:
         elif position > self._compacted_at and (
             not self.tree.working or (self._has_erased() and not self.tree.root.busy)
         ):
-            self._tasks.spawn(self._compact_alone())
-
-    async def _compact_alone(self) -> None:
-        async with self._lock:
-            await self._compact()
+            self._tasks.spawn(self.compact())
 
 
 def _opening_words(state: SessionState) -> str | None:

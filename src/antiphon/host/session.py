@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections import deque
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from functools import partial
-from itertools import zip_longest
 from time import monotonic
 from typing import Any
 
@@ -15,6 +13,7 @@ from msgspec import UNSET, UnsetType, structs
 from antiphon.host.audience import Audience
 from antiphon.host.backend import Worker
 from antiphon.host.journal import Journal
+from antiphon.host.turnstile import Place, Turnstile
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.errors import NotSupported
@@ -46,8 +45,9 @@ class HostedSession:
         self._trivial_bytes = limits.trivial_bytes
         self._awaiting_key = Retries()
         # While a commit is under way all else waits here, so the log's order is the wire's.
-        self._committing = False
-        self._waiting: deque[Callable[[], object] | asyncio.Future[None]] = deque()
+        self._commits = Turnstile()
+        self.in_order = self._commits.in_order
+        """Run a step once all that was emitted or committed before it has been sent."""
         self._unpaced_bytes = 0
         self._breathe_at = 0.0
 
@@ -73,8 +73,8 @@ class HostedSession:
             frame = update_frame(notification)
             if len(frame) > self._trivial_bytes:
                 self._limits.check(frame, notification)
-        if self._committing:
-            self._waiting.append(partial(self._publish, notification, frame))
+        if self._commits.taken:
+            self.in_order(partial(self._publish, notification, frame))
             return True
         self._publish(notification, frame)
         return self._unpaced_bytes > _BREATH_BYTES or monotonic() > self._breathe_at
@@ -91,7 +91,7 @@ class HostedSession:
 
     async def published(self) -> None:
         """Wait until what was emitted so far is in the state."""
-        if self._committing:
+        if self._commits.taken:
             reached = asyncio.Event()
             self.in_order(reached.set)
             await reached.wait()
@@ -103,13 +103,6 @@ class HostedSession:
         await self.audience.keep_pace()
         self._unpaced_bytes = 0
         self._breathe_at = monotonic() + _BREATH_SECONDS
-
-    def in_order(self, step: Callable[[], object]) -> None:
-        """Run `step` once all that was emitted or committed before it has been sent."""
-        if self._committing:
-            self._waiting.append(step)
-        else:
-            step()
 
     def ask(self, question: Call) -> None:
         """Put a request to the session's clients, behind the updates that led up to it."""
@@ -125,54 +118,44 @@ class HostedSession:
 
         Its place in the order is taken at once. Await the result in a task that nobody cancels.
         """
-        turn = None
-        if self._committing:
-            turn = asyncio.get_running_loop().create_future()
-            self._waiting.append(turn)
-        self._committing = True
-        return self._commit(entry, frames, turn)
+        return self._commit(entry, frames, self._commits.take())
 
-    async def _commit(
-        self, entry: Entry, frames: Sequence[bytes | None], turn: asyncio.Future[None] | None
-    ) -> None:
-        if turn:
-            await turn
+    async def _commit(self, entry: Entry, frames: Sequence[bytes | None], place: Place) -> None:
         try:
-            await self._write(entry, partial(self._send_committed, frames))
+            if place:
+                await place
+            await self._write(entry)
+            # In one step with the fold, or a client that joins in between would get it twice.
+            self._send_committed(entry.updates, frames)
+            if self.journal.must_wipe():
+                await self.journal.compact()
         finally:
-            self._release()
+            self._commits.leave(place)
 
-    def _write(self, entry: Entry, send: Callable[[Entry], object]) -> Coroutine[Any, Any, None]:
-        return self.journal.commit(entry, send)
+    def _write(self, entry: Entry) -> Coroutine[Any, Any, None]:
+        return self.journal.commit(entry)
 
-    def _send_committed(self, frames: Sequence[bytes | None], entry: Entry) -> None:
-        for notification, given in zip_longest(entry.updates, frames):
-            frame = given or update_frame(notification)
+    def _send_committed(
+        self, notifications: Iterable[v2.SessionNotification], frames: Iterable[bytes | None] = ()
+    ) -> None:
+        given = iter(frames)
+        for notification in notifications:
+            frame = next(given, None) or update_frame(notification)
             for caller in self.audience.callers:
                 caller.client.update(notification, frame)
         self._breathe_at = monotonic() + _BREATH_SECONDS
-
-    def _release(self) -> None:
-        while self._waiting:
-            step = self._waiting.popleft()
-            if callable(step):
-                step()
-            elif not step.done():
-                step.set_result(None)
-                return
-        self._committing = False
 
     async def set_title(self, title: str) -> None:
         """Give the session a title of its user's, which the agent leaves alone (TITLE-2)."""
         self.journal.record = structs.replace(self.journal.record, title_is_users=True)
         await self.commit(Entry([v2.SessionNotification(self.id, v2.SessionInfoUpdate(title))]))
+        await self.commit(Entry())  # the record, which follows the state
 
     def prompt(self, call: Call) -> None:
         """Hand a prompt to the worker, unless its key was seen before (KEY-2)."""
         key = call.params.idempotency_key
-        if not key:
-            self.worker.prompt(call)
-        elif key in self.journal.keys:
+        if key in self.journal.keys:
             call.finish(v2.PromptResponse(self.journal.keys[key]))
-        elif first := self._awaiting_key.join(key, call):
+        elif first := self._awaiting_key.join(key, call) if key else call:
+            self.journal.note_use()
             self.worker.prompt(first)

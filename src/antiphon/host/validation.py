@@ -27,8 +27,6 @@ def check_absolute(field: str, paths: Iterable[str]) -> None:
 
 def check_prompt(agent: v2.InitializeResponse, request: v2.PromptRequest, cwd: str) -> None:
     """Also mend its URIs: a prompt is read leniently, but its echo has to be valid."""
-    if all(type(block) is v2.TextContent for block in request.prompt):
-        return
     from antiphon.protocol.uris import mend_uris
 
     _check_advertised(agent, request)

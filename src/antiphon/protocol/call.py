@@ -9,30 +9,31 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from msgspec import Struct
 
-class Call:
+
+class Call(Struct, eq=False):
     """A request on its way. The callee finishes it once; the caller may withdraw it.
 
     The outcome is the result, or an exception: `RequestError` from the peer, or `ConnectionClosed`.
     """
 
-    __slots__ = ("_on_finish", "finished", "id", "method", "on_withdraw", "params", "withdrawn")
+    method: str
+    params: Any
+    on_finish: Callable[[Any], object] | None  # None once it has been called
+    id: int | str | None = None  # on the wire, once it has one
+    on_withdraw: Callable[[], object] | None = None
+    withdrawn: bool = False
 
-    def __init__(self, method: str, params: Any, on_finish: Callable[[Any], object]) -> None:
-        self.method = method
-        self.params = params
-        self.id: int | str | None = None  # on the wire, once it has one
-        self.finished = False
-        self.withdrawn = False
-        self.on_withdraw: Callable[[], object] | None = None
-        self._on_finish = on_finish
+    @property
+    def finished(self) -> bool:
+        return self.on_finish is None
 
     def finish(self, outcome: Any) -> None:
         """Give the caller the outcome, unless it already has one."""
-        if not self.finished:
-            self.finished = True
-            on_finish, self.on_withdraw = self._on_finish, None
-            del self._on_finish  # it usually leads back to this call, and cycles cost collections
+        if on_finish := self.on_finish:
+            # They usually lead back to this call, and cycles cost collections.
+            self.on_finish = self.on_withdraw = None
             on_finish(outcome)
 
     def withdraw(self) -> None:

@@ -22,6 +22,8 @@ def _encode_other(value: Any) -> Any:
         return {value.tag_field: value.tag, **value.fields}
     if isinstance(value, Custom):
         return str(value)
+    if isinstance(value, msgspec.Raw):
+        return msgspec.json.decode(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     raise InvalidValue(f"{type(value).__name__} cannot be sent as JSON")
@@ -33,7 +35,8 @@ encode_as_is = msgspec.json.Encoder(enc_hook=_encode_other).encode
 
 def encode(value: Any) -> bytes:
     """Return `value` as JSON. A lone surrogate, which UTF-8 cannot hold, becomes U+FFFD."""
-    value = shaped(value)
+    if getattr(value, "_reshape", None):
+        value = shaped(value)
     try:
         return encode_as_is(value)
     except UnicodeEncodeError:

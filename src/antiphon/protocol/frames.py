@@ -12,8 +12,10 @@ from msgspec import UNSET, Raw, Struct
 
 from antiphon.protocol.codec import decoder, encode, encode_as_is, shaped, without_lone_surrogates
 from antiphon.protocol.errors import RequestError
+from antiphon.protocol.model import Method
 
 UPDATE: Final = "session/update"
+PROMPT: Final = "session/prompt"
 RequestId = int | str
 
 
@@ -40,12 +42,23 @@ class Envelope(Struct, gc=False):
 
 
 _ENVELOPE: Final = msgspec.json.Decoder(Envelope)
+_UPDATE_FRAME: Final = b'{"jsonrpc":"2.0","method":"session/update","params":%b}'
 
 
-class _Notification(Struct, gc=False):
-    jsonrpc: str
+class _Notification(Struct, tag_field="jsonrpc", tag="2.0", gc=False):
     method: str
     params: Any
+
+
+class _Request(Struct, tag_field="jsonrpc", tag="2.0", gc=False):
+    id: RequestId
+    method: str
+    params: Any
+
+
+class _Result(Struct, tag_field="jsonrpc", tag="2.0", gc=False):
+    id: RequestId
+    result: Any
 
 
 def read_envelope(frame: bytes) -> Envelope:
@@ -68,32 +81,33 @@ def read_head(frame: bytes) -> Envelope:
 
 
 @cache
-def update_decoder(notification: type) -> msgspec.json.Decoder[Any]:
-    """Return a decoder that reads a strictly valid update in one pass, and nothing else."""
-    members = [("jsonrpc", Literal["2.0"]), ("method", Literal[UPDATE]), ("params", notification)]
-    return decoder(msgspec.defstruct("Update", members, forbid_unknown_fields=True, gc=False))
+def exact_decoder(method: Method[Any, Any]) -> msgspec.json.Decoder[Any]:
+    """Return a decoder for strictly valid messages of `method`, which it reads in one pass."""
+    members: list[Any] = [("jsonrpc", Literal["2.0"]), ("method", Literal[method.name])]
+    members += [("params", method.params), *([("id", RequestId)] if method.result else [])]
+    return decoder(msgspec.defstruct("Exact", members, forbid_unknown_fields=True, gc=False))
 
 
 def update_frame(notification: Any) -> bytes:
     update = notification.update
     if not update._reshape or not getattr(update, update._reshape[0]):
         try:
-            return encode_as_is(_Notification("2.0", UPDATE, notification))
+            return _UPDATE_FRAME % encode_as_is(notification)
         except UnicodeEncodeError:
             pass
     return notification_frame(UPDATE, notification)
 
 
 def notification_frame(method: str, params: Any) -> bytes:
-    return encode(_Notification("2.0", method, shaped(params)))
+    return encode(_Notification(method, shaped(params)))
 
 
 def request_frame(request_id: RequestId, method: str, params: Any) -> bytes:
-    return encode({"jsonrpc": "2.0", "id": request_id, "method": method, "params": shaped(params)})
+    return encode(_Request(request_id, method, shaped(params)))
 
 
 def result_frame(request_id: RequestId, result: Any) -> bytes:
-    return encode({"jsonrpc": "2.0", "id": request_id, "result": shaped(result)})
+    return encode(_Result(request_id, shaped(result)))
 
 
 def error_frame(request_id: RequestId | None, error: RequestError) -> bytes:

@@ -57,15 +57,19 @@ class Tasks:
         return len(self._tasks)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        return self._own(work, _log_failure)
+        return self.adopt(asyncio.create_task(work))
+
+    def adopt(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
+        return self._own(task, _log_failure)
 
     def own(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Like `spawn`, for a task whose failure goes to whoever awaits it."""
-        return self._own(work, lambda task: task.cancelled() or task.exception())
+        task = asyncio.create_task(work)
+        return self._own(task, lambda task: task.cancelled() or task.exception())
 
     def answer(self, call: Call, work: Coroutine[Any, Any, Any], *, stoppable: bool = True) -> None:
         """Finish `call` with what `work` returns or raises. Withdrawing it stops the work."""
-        task = self._own(work, partial(_finish, call))
+        task = self._own(asyncio.create_task(work), partial(_finish, call))
         if stoppable:
             call.on_withdraw = task.cancel
 
@@ -83,13 +87,12 @@ class Tasks:
             await asyncio.wait(tasks, timeout=timeout)
 
     def _own(
-        self, work: Coroutine[Any, Any, T], when_done: Callable[[asyncio.Task[Any]], object]
+        self, task: asyncio.Task[T], when_done: Callable[[asyncio.Task[Any]], object]
     ) -> asyncio.Task[T]:
         def done(task: asyncio.Task[T]) -> None:
             self._tasks.discard(task)
             when_done(task)
 
-        task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(done)
         return task

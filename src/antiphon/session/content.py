@@ -4,22 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from msgspec import Struct, field
+
 from antiphon.protocol.v2 import ContentBlock, TextContent
 
 PIECE_SIZE = 256 * 1024
 """The characters, or bytes of terminal output, that one chunk of a replay aims to stay within."""
 
 
-class Content:
+class Content(Struct, eq=False, gc=False):
     """Iterates as content blocks. Appending is O(1): text is joined only when it is read."""
 
-    __slots__ = ("_open_run", "_runs")
+    _runs: list[ContentBlock | list[str]] = field(default_factory=list)
+    _open_run: list[str] | None = None
 
-    def __init__(self, blocks: Iterable[ContentBlock] = ()) -> None:
-        self._runs: list[ContentBlock | list[str]] = []
-        self._open_run: list[str] | None = None
+    @classmethod
+    def of(cls, blocks: Iterable[ContentBlock]) -> Content:
+        """Return the content that `blocks` add up to."""
+        content = cls()
         for block in blocks:
-            self.append(block)
+            content.append(block)
+        return content
 
     def append(self, block: ContentBlock) -> None:
         if type(block) is not TextContent or block.annotations or block.meta:
@@ -60,11 +65,8 @@ class Content:
         return list(_pieces([rest, *self._runs[count:]]))
 
     def copy(self) -> Content:
-        twin = Content()
-        twin._runs = [run.copy() if isinstance(run, list) else run for run in self._runs]
-        if twin._runs and isinstance(last := twin._runs[-1], list):
-            twin._open_run = last
-        return twin
+        runs = [run.copy() if isinstance(run, list) else run for run in self._runs]
+        return Content(runs, runs[-1] if runs and isinstance(runs[-1], list) else None)
 
     def __iter__(self) -> Iterator[ContentBlock]:
         return (TextContent("".join(run)) if isinstance(run, list) else run for run in self._runs)
@@ -74,6 +76,9 @@ class Content:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Content | list) and list(self) == list(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     def __repr__(self) -> str:
         return f"Content({list(self)!r})"

@@ -7,30 +7,30 @@ The echo and that `idle` may each come before or after the response that names t
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Final, NamedTuple
+from typing import Any, Final
+
+from msgspec import Struct
 
 from antiphon.protocol import v2
 from antiphon.session.state import SessionState
 
-OBSERVED: Final = frozenset({v2.StateUpdate, v2.UserMessage, v2.UserMessageChunk})
+_ECHOES: Final = frozenset({v2.UserMessage, v2.UserMessageChunk})
+OBSERVED: Final = _ECHOES | {v2.StateUpdate}
 """The only updates that `Endings.observe` needs, for callers on a hot path."""
 
 
-class Ending(NamedTuple):
+class Ending(Struct, gc=False):
     status: v2.StateUpdate
     timeline_end: int  # the work's items lie before this index
 
 
-class OpenPrompt:
+class OpenPrompt(Struct, eq=False, gc=False):
     """A prompt that was sent and whose work has not ended."""
 
-    __slots__ = ("alone", "known_items", "message_id", "spared")
-
-    def __init__(self, known_items: int, alone: bool) -> None:
-        self.known_items = known_items
-        self.alone = alone
-        self.message_id: str | None = None
-        self.spared = False  # sent after a cancel, whose ending is therefore not its own
+    known_items: int
+    alone: bool
+    spared: bool  # sent after a cancel, whose ending is therefore not its own
+    message_id: str | None = None
 
 
 class Endings:
@@ -47,8 +47,7 @@ class Endings:
     def open(self, on_end: Callable[[Ending], object]) -> OpenPrompt:
         """Start to watch for a prompt that is being sent now."""
         alone = not self._active and not self._open
-        prompt = OpenPrompt(len(self.state.timeline), alone)
-        prompt.spared = self._cancelling
+        prompt = OpenPrompt(len(self.state.timeline), alone, self._cancelling)
         self._open[prompt] = on_end
         return prompt
 
@@ -85,24 +84,22 @@ class Endings:
             self._echoed.clear()
             self._ended.clear()
 
-    def observe(self, update: v2.SessionUpdate) -> None:
+    def observe(self, update: Any) -> None:
         """Take an update that the state has just folded."""
-        if isinstance(update, v2.StateUpdate):
-            was_active, self._active = self._active, update.state != "idle"
-            if was_active and not self._active:  # a repeated `idle` ends nothing (STATE-6)
+        if type(update) in _ECHOES:
+            if self._open and update.message_id not in self._ended:
+                self._echoed.add(update.message_id)
+        elif isinstance(update, v2.StateUpdate):
+            if update.state != "idle":
+                self._active = True
+            elif self._active:  # a repeated `idle` ends nothing (STATE-6)
                 self._end_work(Ending(update, len(self.state.timeline)))
-        elif (
-            isinstance(update, (v2.UserMessage, v2.UserMessageChunk))
-            and self._open
-            and update.message_id not in self._ended
-        ):
-            self._echoed.add(update.message_id)
 
     def _end_work(self, ending: Ending) -> None:
-        self._ended |= dict.fromkeys(self._echoed, ending)
-        self._echoed.clear()
-        self._cancelling = False
-        for prompt in list(self._open):
+        self._active = self._cancelling = False
+        while self._echoed:
+            self._ended[self._echoed.pop()] = ending
+        for prompt in [*self._open]:
             if prompt.message_id in self._ended:
                 self._end(prompt, ending)
             prompt.spared = False

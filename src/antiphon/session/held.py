@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from functools import partial
 from typing import Final
 
 from antiphon.protocol.call import Call
@@ -12,42 +11,32 @@ from antiphon.protocol.errors import INTERNAL_ERROR, RequestError
 MAX_HELD_PROMPTS: Final = 256
 
 
-class HeldPrompts:
+class HeldPrompts(deque[Call]):
     """Unanswered prompts in arrival order. One that is withdrawn here is never inserted."""
-
-    def __init__(self) -> None:
-        self._calls: deque[Call] = deque()
-
-    def __len__(self) -> int:
-        return len(self._calls)
 
     def hold(self, call: Call) -> None:
         """Queue `call`, or finish it with an error if the queue is full."""
-        if len(self._calls) >= MAX_HELD_PROMPTS:
+        if len(self) >= MAX_HELD_PROMPTS:
             message = f"The session already holds {MAX_HELD_PROMPTS} prompts, which is the limit"
             call.finish(RequestError(INTERNAL_ERROR, message))
             return
 
         def withdraw() -> None:  # CANCEL-2
-            self._calls.remove(call)
+            self.remove(call)
             call.finish(RequestError.cancelled())
 
         call.on_withdraw = withdraw
-        self._calls.append(call)
-
-    def peek(self) -> Call | None:
-        return self._calls[0] if self._calls else None
+        self.append(call)
 
     def take(self) -> Call:
         """Remove the oldest prompt, which can then no longer be withdrawn."""
-        call = self._calls.popleft()
+        call = self.popleft()
         call.on_withdraw = None
         return call
 
     def reject_all(self, error: Exception | None = None) -> None:
         """Answer every prompt held so far with `error`, by default "cancelled" (CANCEL-3)."""
-        calls, self._calls = self._calls, deque()
-        for call in calls:
+        for call in [self.take() for _ in range(len(self))]:
             call.finish(error or RequestError.cancelled())
 
 
@@ -67,8 +56,9 @@ class Retries:
             call.on_withdraw = calls[0].withdraw  # CANCEL-2
             return None
         self._calls[key] = [call]
-        return call.relayed(call.method, call.params, partial(self._answer, key))
 
-    def _answer(self, key: str, outcome: object) -> None:
-        for call in self._calls.pop(key):
-            call.finish(outcome)
+        def answer_all(outcome: object) -> None:
+            for each in self._calls.pop(key):
+                each.finish(outcome)
+
+        return call.relayed(call.method, call.params, answer_all)

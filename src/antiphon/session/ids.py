@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from itertools import count
 
-
-def _ids() -> Iterator[str]:
-    # Randomness once, because asking the system for it costs more than sending a chunk.
-    return map((os.urandom(10).hex() + "-%x").__mod__, count())
+_prefix = ""
+_numbers = count()
 
 
 def _reseed() -> None:
-    global _source
-    _source = _ids()
+    # Randomness once, because asking the system for it costs more than sending a chunk.
+    global _prefix
+    _prefix = os.urandom(10).hex()
 
 
-_source = _ids()
+_reseed()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reseed)
 
 
 def new_id() -> str:
-    return next(_source)
+    return f"{_prefix}-{next(_numbers)}"
 
 
 def new_session_id() -> str:

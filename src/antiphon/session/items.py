@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Final, Literal, NamedTuple
+from typing import Any, Final, Literal
 
 from msgspec import Struct, field
 
@@ -125,7 +125,7 @@ class Usage(Struct, repr_omit_defaults=True):
     meta: JsonObject = field(default_factory=dict)
 
 
-class Kind(NamedTuple):
+class Kind(Struct, frozen=True):
     """One id space. In each of its updates the first field is the id."""
 
     table: str  # the attribute of `SessionState` that holds these items by id

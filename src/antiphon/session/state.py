@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from operator import attrgetter
 from typing import Any, Final
@@ -11,6 +11,7 @@ from msgspec import UNSET, structs
 
 from antiphon.protocol import v2
 from antiphon.protocol.binary import from_base64
+from antiphon.protocol.model import JsonObject
 from antiphon.session.content import Content
 from antiphon.session.items import (
     KINDS,
@@ -143,45 +144,70 @@ def _chunk_rule(kind: Kind) -> Rule:
 
 def _upsert_rule(kind: Kind) -> Rule:
     id_field, *names = kind.upsert.__struct_fields__
-    blank = new_item(kind, "", 0)
+    patch = _patcher(new_item(kind, "", 0), names)
 
     def upsert(state: SessionState, update: Any) -> Any:
         item_id = getattr(update, id_field)
         item = getattr(state, kind.table).get(item_id) or _create(state, kind, item_id)
-        _patch(state, item, update, names, blank)
+        patch(state, item, update)
         return item
 
-    return upsert
+    def upsert_message(state: SessionState, update: Any) -> Any:
+        if update.meta or update.message_id in getattr(state, kind.table):
+            return upsert(state, update)
+        message = _create(state, kind, update.message_id)  # as for each prompt: nothing to patch
+        for block in update.content or ():
+            message.content.append(block)
+        return message
+
+    return upsert_message if kind.item is Message else upsert
 
 
-def _patch(state: SessionState, target: Any, update: Any, names: Any, blank: Any) -> None:
+def _patcher(blank: Any, names: Iterable[str]) -> Callable[[SessionState, Any, Any], None]:
     """ENT-3: absent keeps, null restores what `blank` has, and a value replaces."""
-    for name in names:
-        value = getattr(update, name)
-        if value is UNSET:
-            continue
-        default, old = getattr(blank, name), getattr(target, name)
-        if name == "meta":
-            # ENT-4. A new dict, because copies of the state share the old one.
-            merged = {} if value is None else old | value
-            value = {key: item for key, item in merged.items() if item is not None}
-        elif type(default) in (Content, list):
-            value = type(default)(value or ())  # a copy: chunks will append to it
-        elif type(default) is bytearray:
-            try:
-                value = bytearray(from_base64(value.data) if value else b"")
-            except ValueError:
-                continue
-        elif value is None:
-            value = default
-        if old and name not in _WORDLESS and old != value:
-            state.erased = True
-        setattr(target, name, value)
+    fields = [(name, _replacer(name, getattr(blank, name))) for name in names]
+
+    def patch(state: SessionState, target: Any, update: Any) -> None:
+        for name, replace in fields:
+            if (value := getattr(update, name)) is not UNSET:
+                old = getattr(target, name)
+                new = replace(old, value)
+                if old and name not in _WORDLESS and old != new:
+                    state.erased = True
+                setattr(target, name, new)
+
+    return patch
+
+
+def _replacer(name: str, default: Any) -> Callable[[Any, Any], Any]:
+    """Return what makes a field's new value from the old one and an update's."""
+    if name == "meta":
+        return _merged_meta
+    if isinstance(default, bytearray):
+        return _output
+    if isinstance(default, Content):
+        return lambda old, blocks: Content.of(blocks or ())
+    if isinstance(default, list):
+        return lambda old, items: list(items or ())  # a copy: chunks will append to it
+    return lambda old, value: default if value is None else value
+
+
+def _merged_meta(old: JsonObject, given: JsonObject | None) -> JsonObject:
+    """ENT-4. A new dict, because copies of the state share the old one."""
+    merged = {} if given is None else old | given
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _output(old: bytearray, given: v2.TerminalOutput | None) -> bytearray:
+    try:
+        return bytearray(from_base64(given.data) if given else b"")
+    except ValueError:  # TERM-4
+        return old
 
 
 def _patch_rule(name: str, shape: Any) -> Rule:
-    blank, names = shape(), shape.__struct_fields__
-    return lambda state, update: _patch(state, getattr(state, name), update, names, blank)
+    patch = _patcher(shape(), shape.__struct_fields__)
+    return lambda state, update: patch(state, getattr(state, name), update)
 
 
 def _set_status(state: SessionState, update: v2.StateUpdate) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from antiphon.protocol import v2
@@ -14,7 +15,7 @@ class SessionTree:
     def __init__(self, root_id: str, notifications: Iterable[v2.SessionNotification] = ()) -> None:
         self.root_id = root_id
         self.root = SessionState()
-        self.states = {root_id: self.root}
+        self.states = defaultdict(SessionState, {root_id: self.root})
         for notification in notifications:
             self.state_of(notification.session_id).apply(notification.update)
 
@@ -24,8 +25,6 @@ class SessionTree:
         return self.root.busy or bool(self.root.status.background)
 
     def state_of(self, session_id: str) -> SessionState:
-        if session_id not in self.states:
-            self.states[session_id] = SessionState()
         return self.states[session_id]
 
     def walk(self, root_id: str | None = None) -> Iterator[tuple[str, SessionState]]:
@@ -50,6 +49,6 @@ class SessionTree:
 
     def copy(self) -> SessionTree:
         twin = SessionTree(self.root_id)
-        twin.states = {session_id: state.copy() for session_id, state in self.states.items()}
+        twin.states |= {session_id: state.copy() for session_id, state in self.states.items()}
         twin.root = twin.states[self.root_id]
         return twin

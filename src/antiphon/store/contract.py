@@ -80,8 +80,11 @@ class Entry(Model, omit_defaults=True):
 
     def to_bytes(self) -> bytes:
         """Return the stored form, which is JSON."""
-        updates = [shaped(each) if each.update._reshape else each for each in self.updates]
-        return encode(structs.replace(self, updates=updates))
+        for notification in self.updates:
+            update = notification.update
+            if update._reshape and getattr(update, update._reshape[0]):
+                return encode(structs.replace(self, updates=[*map(shaped, self.updates)]))
+        return encode(self)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Entry:

@@ -28,16 +28,16 @@ class _Stored:
         self.entries: list[Entry] = []
         self.position = 0
         self.letters: list[bytes] = []
-        self._changed: asyncio.Event | None = None
+        self.changed: asyncio.Event | None = None
 
     async def change(self) -> None:
-        self._changed = self._changed or asyncio.Event()
-        await self._changed.wait()
+        self.changed = self.changed or asyncio.Event()
+        await self.changed.wait()
 
     def wake(self) -> None:
-        if self._changed:
-            self._changed.set()
-            self._changed = None
+        if self.changed:
+            self.changed.set()
+            self.changed = None
 
 
 class MemoryStore:
@@ -89,8 +89,10 @@ class MemoryStore:
         stored = self._held(claim)
         stored.entries.append(entry)
         stored.position += 1
-        stored.record = record or stored.record
-        stored.wake()
+        if record:
+            stored.record = record
+        if stored.changed:
+            stored.wake()
         return stored.position
 
     async def compact(self, claim: Claim, parts: Mapping[str, Entry], *, wipe: bool) -> None:

@@ -50,7 +50,7 @@ class ChildTransport(PipeTransport):
                 cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
                 raise ConnectionClosed(f"Cannot start {_shown(command)}: {cause}") from error
             ours.pop_all()
-        super().__init__(read_fd, write_fd)
+        super().__init__(read_fd, write_fd, client=True)
         self.pid = self._process.pid
         self._name = _shown(command)
         self._stderr = b""

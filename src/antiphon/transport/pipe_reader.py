@@ -12,9 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 PIPE_SIZE = 1024 * 1024
-
-# A fresh buffer of this size for each read would cost more than a small message does.
-_scratch = threading.local()
+_SMALL_READ = 32 * 1024  # room for a whole pipe would cost more than a small message does
 
 
 def can_poll(fd: int) -> bool:
@@ -37,6 +35,7 @@ class PipeReader:
         self._on_data = on_data
         self._loop = asyncio.get_running_loop()
         self._polled = can_poll(fd)
+        self._read_size = _SMALL_READ
         self._closed = False
         self._paused = True
         self._may_read = threading.Event()
@@ -68,19 +67,16 @@ class PipeReader:
                 self._may_read.set()  # the thread closes the descriptor, since it may be using it
 
     def _read_ready(self) -> None:
-        if sys.platform == "win32":
-            raise AssertionError("No pipe is polled there")
-        if not hasattr(_scratch, "view"):
-            _scratch.view = memoryview(bytearray(PIPE_SIZE))
         try:
-            size = os.readv(self._fd, (_scratch.view,))
+            data = os.read(self._fd, self._read_size)
         except BlockingIOError:
             return
         except OSError:
-            size = 0
-        if not size:
+            data = b""
+        self._read_size = _SMALL_READ if len(data) < _SMALL_READ else PIPE_SIZE
+        if not data:
             self.close()
-        self._on_data(_scratch.view[:size].tobytes())
+        self._on_data(data)
 
     def _allow_one_read(self) -> None:
         self._undelivered = True

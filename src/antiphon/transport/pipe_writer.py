@@ -38,7 +38,10 @@ class PipeWriter:
         self._written = 0  # changed only under the lock
         self._lock = threading.Lock()
         self._scheduled = False
-        self._scheduled_at = 0.0
+        self._due = False  # a line waits for the flush
+        self._due_since = 0.0
+        self._at_once = False
+        self._narrow = self._polled
         self._parked = False
         self._closing = False
         # A bare lock, released to wake the thread. Each tick takes the GIL from the loop, and an
@@ -48,8 +51,6 @@ class PipeWriter:
         self._progress = asyncio.Event()
         self._finished = asyncio.Event()
         self._set_blocking(False)
-        if self._polled:
-            widen(fd)
         threading.Thread(target=self._watch, name="antiphon-write", daemon=True).start()
 
     @property
@@ -59,12 +60,26 @@ class PipeWriter:
     def send(self, line: bytes) -> None:
         self._lines.append(line)
         self._queued += len(line) + 1
+        if self._due:
+            return
+        if self._at_once:
+            self._at_once = False
+            self._flush()
+            return
+        self._due, self._due_since = True, monotonic()
+        self.flush_soon()
+        if self._parked:
+            self._wake()
+
+    def hurry_next(self) -> None:
+        """Write the next line at once, since more seldom follow it."""
+        self._at_once = True
+
+    def flush_soon(self) -> None:
+        """Write behind the callbacks that are ready now, so that what they send goes out too."""
         if not self._scheduled:
             self._scheduled = True
-            self._scheduled_at = monotonic()
-            self._loop.call_soon(self._flush_as_scheduled)
-            if self._parked:
-                self._wake()
+            self._loop.call_soon(self._flush)
 
     async def drain(self) -> None:
         while self.backlog > HIGH_WATER and not self._closing:
@@ -80,8 +95,8 @@ class PipeWriter:
             async with asyncio.timeout(timeout):
                 await self._finished.wait()
 
-    def flush(self) -> None:
-        """Write now what would be written in the next pass of the loop."""
+    def _flush(self) -> None:
+        self._scheduled = self._due = False
         if not self._lines:
             return
         if self._polled and not self._closing and self._lock.acquire(False):
@@ -94,10 +109,6 @@ class PipeWriter:
             self._lines.clear()
         if self._lines or self._unwritten:
             self._wake()
-
-    def _flush_as_scheduled(self) -> None:
-        self._scheduled = False
-        self.flush()
 
     def _wake(self) -> None:
         if self._alarm.locked():  # only the loop releases it
@@ -117,7 +128,10 @@ class PipeWriter:
             self._written += size
             if size < len(data):
                 self._unwritten.appendleft(memoryview(data)[size:])
-                return
+                if not self._narrow:
+                    return
+                self._narrow = False
+                widen(self._fd)  # only now, since all of a user's wide pipes share a quota
 
     def _join_lines(self) -> bytes:
         # The loop may append meanwhile, so take exactly the lines that were counted.
@@ -131,9 +145,9 @@ class PipeWriter:
     def _watch(self) -> None:
         while not self._closing:
             # While a flush is due the loop may be blocked, and `send` would wake nobody.
-            self._parked = monotonic() - self._scheduled_at > _PARK_AFTER and not self._scheduled
+            self._parked = monotonic() - self._due_since > _PARK_AFTER and not self._due
             woken = self._alarm.acquire(True, -1 if self._parked and not self._lines else _TICK)
-            if woken or (self._lines and monotonic() - self._scheduled_at > _STALE):
+            if woken or (self._lines and monotonic() - self._due_since > _STALE):
                 self._write_blocking()
         self._write_blocking()
         self._set_blocking(True)  # the flag is shared with whoever else has the pipe

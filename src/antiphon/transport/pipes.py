@@ -17,13 +17,15 @@ FLUSH_TIMEOUT = 1.5
 class PipeTransport:
     """Owns both descriptors."""
 
-    def __init__(self, read_fd: int, write_fd: int) -> None:
+    def __init__(self, read_fd: int, write_fd: int, *, client: bool = False) -> None:
         self._read_fd = read_fd
         self._writer = PipeWriter(write_fd, self._output_broke)
         self._ended = False
         self.send = self._writer.send
-        self.flush = self._writer.flush
         self.drain = self._writer.drain
+        # What input leads to is one line from a client, and many from an agent. Either way, it
+        # should not take another pass of the loop to go out.
+        self._after_input = self._writer.hurry_next if client else self._writer.flush_soon
 
     def start(self, receiver: Receiver, max_frame: int) -> None:
         self._receiver = receiver
@@ -47,6 +49,7 @@ class PipeTransport:
     def _data_received(self, data: bytes) -> None:
         if frames := self._splitter.feed(data) if data else self._splitter.finish():
             self._receiver.frames_received(frames)
+            self._after_input()
         if not data:
             self._hung_up("closed the connection")
 

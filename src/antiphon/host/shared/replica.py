@@ -23,7 +23,7 @@ from antiphon.session.catch_up import catch_up_details, catch_up_items
 from antiphon.session.settle import abandon_all, failure, settle
 from antiphon.session.state import SessionState
 from antiphon.session.tree import SessionTree
-from antiphon.store.contract import Entry, Log, SessionMissing, Store, whole
+from antiphon.store.contract import Log, SessionMissing, Store, whole
 
 logger = logging.getLogger("antiphon.store")
 
@@ -96,7 +96,7 @@ class Replica(HostedSession):
         announce: bool = True,
     ) -> None:
         self._copies.withdraw_all_but(self.journal.questions)  # CANCEL-5: ahead of the `idle`
-        self._send_committed((), Entry(list(updates)))
+        self._send_committed(list(updates))
         if keys:
             self._errands.acknowledge(keys)
         for note in read_notes(notes):
@@ -112,7 +112,7 @@ class Replica(HostedSession):
         for ending in endings:
             self.tree.state_of(ending.session_id).apply(ending.update)
         self._copies.withdraw_all_but({})
-        self._send_committed((), Entry(endings))
+        self._send_committed(endings)
 
 
 def _missed(

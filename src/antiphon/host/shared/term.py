@@ -88,7 +88,7 @@ class Term(HostedSession):
 
     @property
     def quiet(self) -> bool:
-        return not (self.tree.working or self._committing or self._awaiting_key)
+        return not (self.tree.working or self._commits.taken or self._awaiting_key)
 
     async def open(self) -> None:
         self.worker = await self._backend.open(self, self._caller, self.setup)
@@ -158,7 +158,7 @@ class Term(HostedSession):
         item_id = getattr(update, id_field)
         if item_id in getattr(self.tree.state_of(session_id), table):
             return False
-        if not self._committing:
+        if not self._commits.taken:
             self._begun.clear()
         is_new = (session_id, table, item_id) not in self._begun
         self._begun.add((session_id, table, item_id))
@@ -195,12 +195,12 @@ class Term(HostedSession):
 
         self._tasks.spawn(quietly(self.commit(entry, frames)))
 
-    async def _write(self, entry: Entry, send: Callable[[Entry], object]) -> None:
+    async def _write(self, entry: Entry) -> None:
         """Work pauses through a short outage, so no tool starts after the claim may have gone."""
         deadline = monotonic() + PATIENCE
         while True:
             try:
-                return await self.journal.commit(entry, send)
+                return await self.journal.commit(entry)
             except StoreError as error:
                 insisting = isinstance(entry, _Irrevocable)
                 hopeless = insisting and (self.ending or monotonic() > deadline)

@@ -49,8 +49,6 @@ class Link:
     cancel_timeout: float = 10.0  # the agent's time to obey a cancel
     remembered: Callable[[str], SessionState | None] = lambda session_id: None
     """What the client has of a session, perhaps from an earlier process of the agent."""
-    flush: Callable[[], object] = lambda: None
-    """Lets what was sent to the agent leave at once."""
     ended: ConnectionClosed | None = None
     capabilities: v1.AgentCapabilities = field(default_factory=v1.AgentCapabilities)
     transcripts: dict[str, Transcript] = field(default_factory=dict)  # children's too

@@ -75,7 +75,7 @@ class Session:
         if turn is None or session_id != self.id:
             return False
         if isinstance(block, v2.TextContent):
-            return block.text in Content(turn.prompt).text
+            return block.text in Content.of(turn.prompt).text
         return block in turn.prompt
 
     def announce(self, transcript: Transcript, notice: v2.Notice) -> None:

@@ -112,7 +112,6 @@ class Turns:
         self._agent.request(turn.call)
         if turn.call.finished:
             return
-        self._session.link.flush()  # so that the agent works while the client takes the echo
         # v1 gives no sign of insertion, so whatever goes wrong from here on is a stop reason.
         self.current, message_id = turn, new_id()
         if request.idempotency_key:
