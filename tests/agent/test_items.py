@@ -169,6 +169,29 @@ async def test_custom_variants_and_meta_arrive_intact(run):
     assert state.info.meta == {"acme.dev/tag": "x"}
 
 
+async def test_a_chunks_meta_is_sent_as_it_was_and_within_the_limits(connect, tmp_path):
+    agent = antiphon.Agent("meta", store=tmp_path / "sessions.db")
+
+    @agent.on_prompt
+    async def handler(turn):
+        meta = {"acme/tokens": [1, "\ud83d"]}
+        await turn.send(v2.AgentMessageChunk("m", v2.TextContent("a"), meta))
+        await turn.say("\ud83d")
+        meta["acme/tokens"].append(object())
+        deep = {}
+        for _ in range(128):
+            deep = {"a": deep}
+        for wrong, cause in (meta, "object"), (deep, "nested"), ([1], "_meta"):
+            with pytest.raises(InvalidValue, match=cause):
+                await turn.send(v2.AgentMessageChunk("m", v2.TextContent("b"), wrong))
+
+    async with connect(agent) as client:
+        prompt = (await client.new_session(tmp_path)).prompt("go")
+        chunks = [update async for update in prompt if type(update) is v2.AgentMessageChunk]
+        assert (await prompt).stop_reason == "end_turn"
+    assert [chunk.meta or None for chunk in chunks] == [{"acme/tokens": [1, "\ufffd"]}, None]
+
+
 async def test_a_lone_surrogate_costs_only_itself(connect, tmp_path):
     agent = antiphon.Agent("surrogates", store=tmp_path / "sessions.db")
 

@@ -129,3 +129,18 @@ async def test_a_turn_ends_whatever_its_handler_raises(agent):
         for index, error in enumerate(errors):
             result = await session.prompt(str(index))
             assert result.error.message == f"Internal error: {type(error).__name__}"
+
+
+@pytest.mark.parametrize("hook", ["on_open", "on_config", "extension"])
+async def test_why_a_hooks_own_connection_ended_stays_in_the_log(agent, hook, caplog):
+    def fail(*_):
+        raise antiphon.ConnectionClosed("The helper exited: token=secret")
+
+    agent.toggle("fast", "Fast")
+    (agent.on("_ask") if hook == "extension" else getattr(agent, hook))(fail)
+    async with antiphon.connect(agent) as client:
+        with pytest.raises(antiphon.RequestError) as raised:
+            await (await client.new_session()).set_config("fast", True)
+            await client.request("_ask")
+    assert raised.value.message == "Internal error: ConnectionClosed"
+    assert "token=secret" in caplog.text

@@ -30,6 +30,18 @@ async def test_the_list_is_paged_filtered_and_recent_first(agent, connect, tmp_p
     assert (found[0].session_id, found[0].title) == (sessions[3].id, "Fix the build")
 
 
+async def test_the_list_follows_prompts_in_quick_succession(agent, connect):
+    async with connect(agent) as client:
+        one, other = await client.new_session(), await client.new_session()
+        for session in one, one, other, other, one:
+            await session.prompt("go")
+            assert (await anext(client.list_sessions())).session_id == session.id
+        newest = await client.new_session()
+        await one.prompt("go")
+        listed = [info.session_id async for info in client.list_sessions()]
+        assert listed == [one.id, newest.id, other.id]
+
+
 async def test_a_redacted_prompt_is_no_longer_the_title(agent, connect, tmp_path):
     @agent.on_prompt
     async def redact(turn):

@@ -220,3 +220,15 @@ async def test_a_replay_covers_a_child_born_during_it_and_keeps_its_session(agen
         wire.notify("$/cancel_request", requestId=resume)
         assert "result" in await wire.response(resume)
         assert wire.outline().count("replay_complete") == 2
+
+
+async def test_a_store_that_never_answers_does_not_keep_the_agent_alive(agent, store, monkeypatch):
+    monkeypatch.setattr("antiphon.host.registry.CLOSE_PATIENCE", 0.01)
+    agent.on_prompt(lambda turn: turn.say("lost"))
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        store.hold(having(v2.UserMessage))
+        prompt = session.prompt("go")
+        await store.reached.wait()
+    with pytest.raises(antiphon.ConnectionClosed):
+        await prompt

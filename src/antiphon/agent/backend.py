@@ -17,7 +17,7 @@ from antiphon.protocol.capabilities import has
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import Refused, RequestError
 from antiphon.protocol.opt_in import advertising
-from antiphon.rpc.extensions import settled
+from antiphon.rpc.extensions import called
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.ids import new_session_id
 from antiphon.session.setup import Setup
@@ -84,7 +84,7 @@ class HandlerBackend:
 
     async def _status(self, caller: Caller) -> v2.AuthStatus:
         if self._declared.auth_status:
-            status = await settled(self._declared.auth_status(Context(caller)))
+            status = await called(self._declared.auth_status, Context(caller))
         elif self._declared.auth_methods:
             status = caller in self._logged_in
         else:
@@ -99,10 +99,10 @@ class HandlerBackend:
         if call.method == "auth/logout":
             self._logged_in.discard(caller)
             for hook in self._declared.on_logout:
-                await settled(hook(context))
+                await called(hook, context)
         else:
             try:
-                if await settled(self._declared.logins[call.params.method_id](context)) is False:
+                if await called(self._declared.logins[call.params.method_id], context) is False:
                     raise Refused
             except Refused:  # AUTH-2
                 raise RequestError.auth_required("The login failed or was abandoned") from None

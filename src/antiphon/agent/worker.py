@@ -27,7 +27,7 @@ from antiphon.protocol.codec import encode
 from antiphon.protocol.errors import INTERNAL_ERROR, InvalidValue, Refused, RequestError, StoreError
 from antiphon.protocol.model import Unknown
 from antiphon.protocol.opt_in import schema_for
-from antiphon.rpc.extensions import settled
+from antiphon.rpc.extensions import called, own_connections
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.held import HeldPrompts
 from antiphon.session.ids import new_id
@@ -98,7 +98,8 @@ class SessionWorker:
         self.is_open = self._failed_to_open = False
         try:
             await self._lifespan.stop()
-            await self._lifespan.start()
+            with own_connections():
+                await self._lifespan.start()
         except BaseException:
             self._failed_to_open = True
             await self.stop()
@@ -181,7 +182,7 @@ class SessionWorker:
         except InvalidValue as error:
             raise RequestError.invalid_params(error) from None
         for hook in self._declared.on_config:
-            await settled(hook(self.session, config_id, value))
+            await called(hook, self.session, config_id, value)
         await self.session.set_config(config_id, value)  # CFG-4: ahead of the response
         # A turn's data is stored when the turn ends, since half of it may make no sense.
         await self._commit_shielded(Entry(data=UNSET if self._work else self._changed_data()))

@@ -10,7 +10,7 @@ from antiphon.host.backend import Backend, Caller
 from antiphon.host.connection import Connection
 from antiphon.host.guard import LOCAL, Guard
 from antiphon.host.negotiation import Negotiation
-from antiphon.host.registry import Registry
+from antiphon.host.registry import CLOSE_PATIENCE, Registry
 from antiphon.protocol.call import Endpoint
 from antiphon.protocol.limits import Limits
 from antiphon.rpc.peer import Peer
@@ -58,7 +58,7 @@ class Host:
             try:
                 await self._backend.close()
             finally:
-                await self.registry.store.close()
+                await asyncio.wait_for(self.registry.store.close(), CLOSE_PATIENCE)
 
     @property
     def busy(self) -> bool:

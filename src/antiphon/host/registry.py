@@ -26,6 +26,7 @@ from antiphon.session.setup import Setup
 from antiphon.store.contract import Claim, Log, SessionMissing, SessionRecord, Store
 
 INTERRUPTED = RequestError(INTERNAL_ERROR, "The agent's process ended during this work")
+CLOSE_PATIENCE = 30.0  # seconds for the hooks and the store, before a host stops without them
 
 
 class Registry:
@@ -169,7 +170,7 @@ class Registry:
 
         closing = [self._tasks.spawn(shut(session)) for session in self.open.values()]
         if closing:
-            await asyncio.wait(closing)
+            await asyncio.wait(closing, timeout=CLOSE_PATIENCE)
         await self._tasks.close()
 
     async def _claim(self, session_id: str) -> Claim:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from antiphon.protocol.call import Call
 from antiphon.protocol.codec import checked, to_json
-from antiphon.protocol.errors import InvalidValue, RequestError
+from antiphon.protocol.errors import ConnectionClosed, InvalidValue, RequestError
 from antiphon.protocol.model import Method
 from antiphon.protocol.reader import read
 from antiphon.rpc.peer import Methods
@@ -23,6 +24,22 @@ _MAX_RUNNING = 4096  # a notification has no answer to hold its sender back
 async def settled(result: Any) -> Any:
     """Return what a plain or an async callback gave."""
     return await result if inspect.isawaitable(result) else result
+
+
+async def called(callback: Callable[..., Any], *arguments: Any) -> Any:
+    """Run an author's plain or async callback, on whose outcome a peer waits."""
+    with own_connections():
+        return await settled(callback(*arguments))
+
+
+@contextmanager
+def own_connections() -> Iterator[None]:
+    """Keep from the peer why an author's other connection ended, which may quote its stderr."""
+    try:
+        yield
+    except ConnectionClosed as error:
+        logger.exception("A handler failed")
+        raise RequestError.naming(error) from error
 
 
 def outgoing(method: Method[Any, Any] | str, params: Any, standard: Methods) -> tuple[str, Any]:
@@ -80,5 +97,5 @@ class Extensions:
             params = read(method.params, to_json(params))
         except InvalidValue as error:
             raise RequestError.invalid_params(error) from None
-        result = await settled(handler(params, *context))
+        result = await called(handler, params, *context)
         return to_json(checked(result, method.result or Any))
