@@ -14,7 +14,8 @@ def confine(path: str | os.PathLike[str], roots: Sequence[str | os.PathLike[str]
     Raises `PermissionError` if it leads outside every root, through symbolic links too.
     """
     full = Path(roots[0], path)
-    target = full.resolve()
-    if not any(target.is_relative_to(Path(root).resolve()) for root in roots):
+    target = Path(os.path.realpath(full))
+    settled = target == Path(os.path.realpath(target))  # before 3.13, a loop ends the resolving
+    if not settled or not any(target.is_relative_to(os.path.realpath(root)) for root in roots):
         raise PermissionError(errno.EACCES, "Outside the allowed folders", os.fspath(full))
     return target if ".." in full.parts else full
