@@ -28,6 +28,8 @@ from pydantic_ai.models.function import DeltaToolCall
 import antiphon
 from antiphon.integrations.pydantic_ai import as_agent, current_tool, current_turn, history
 from antiphon.protocol import v2
+from antiphon.store.contract import whole
+from antiphon.store.memory import MemoryStore
 from tests.support.agents import first, forever
 from tests.support.models import Scripted, call, thought
 
@@ -290,6 +292,20 @@ async def test_history_survives_a_restart_with_its_images(connect, tmp_path):
     assert (image.data, image.media_type, document.data) == (b"\x89PNG", "image/png", b"%PDF")
     assert after.results[0].data == b"\xff\xd8"
     assert shown(calls(session)[0]) == [v2.ImageContent("/9g=", "image/jpeg")]
+
+
+async def test_a_call_is_stored_for_the_model_before_it_runs(chat):
+    store = MemoryStore()
+
+    async def deploy() -> str:
+        log = await store.read(current_turn().session.id)
+        return [entry.data for entry in whole(log) if entry.data][-1]
+
+    model = Scripted(call("deploy"))
+    async with chat(Agent(model, tools=[deploy]), store=store) as session:
+        await session.prompt("Ship it")
+    assert '"Ship it"' in model.results[0]
+    assert '"tool_name":"deploy"' in model.results[0]
 
 
 async def test_each_message_is_converted_once_and_the_author_can_clear_them(

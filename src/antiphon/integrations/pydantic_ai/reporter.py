@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from antiphon.integrations.pydantic_ai.calls import ModelCall
 from antiphon.integrations.pydantic_ai.content import for_client, for_model
 from antiphon.integrations.pydantic_ai.history import History
 from antiphon.protocol import v2
+from antiphon.protocol.errors import StoreError
 
 
 class Reporter(AbstractCapability[Any]):
@@ -38,6 +40,8 @@ class Reporter(AbstractCapability[Any]):
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         if Agent.is_call_tools_node(node) and node.model_response.tool_calls:
             self._history.checkpoint()  # the turn may end without us, if a tool will not stop
+            with suppress(StoreError):  # the turn's end tries again
+                await self._turn.session.save()  # or after a crash, the tools might run twice
         elif Agent.is_model_request_node(node) and ctx.run_step:
             while prompt := await self._turn.take_prompt():
                 ctx.enqueue(ai.UserPromptPart(for_model(prompt.content) or ""))
