@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sys
+from contextlib import nullcontext
 
 import httpx2
 import pytest
@@ -120,7 +121,27 @@ async def test_a_redirect_is_not_followed(scheme):
     assert len(requests) == 1
 
 
-async def test_the_token_is_in_no_log_and_the_query_in_no_error(scheme, caplog):
+@pytest.mark.parametrize("loopback", [True, False])
+async def test_a_proxy_is_used_except_for_loopback(url, monkeypatch, loopback):
+    requests = []
+
+    async def refuse(reader, writer):
+        requests.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.close()
+
+    monkeypatch.setattr("antiphon.transport.network.address.is_loopback", lambda host: loopback)
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        for name in "http_proxy", "https_proxy":
+            monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        with nullcontext() if loopback else pytest.raises(antiphon.ConnectionClosed):
+            async with antiphon.connect(url, token=TOKEN):
+                pass
+
+    assert bool(requests) != loopback
+
+
+async def test_a_urls_query_is_in_no_log_or_error(scheme, caplog):
     async def babble(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
         writer.write(b"SSH-2.0\r\n\r\n")
