@@ -138,9 +138,13 @@ async def test_why_a_hooks_own_connection_ended_stays_in_the_log(agent, hook, ca
 
     agent.toggle("fast", "Fast")
     (agent.on("_ask") if hook == "extension" else getattr(agent, hook))(fail)
+
+    async def meet_each_hook(client):
+        await (await client.new_session()).set_config("fast", True)
+        await client.request("_ask")
+
     async with antiphon.connect(agent) as client:
         with pytest.raises(antiphon.RequestError) as raised:
-            await (await client.new_session()).set_config("fast", True)
-            await client.request("_ask")
+            await meet_each_hook(client)
     assert raised.value.message == "Internal error: ConnectionClosed"
     assert "token=secret" in caplog.text

@@ -75,7 +75,7 @@ class AgentSession(Voice):
     def start_turn(self, handler: Handler) -> None:
         """Run `handler` as foreground work with no prompt, after the turns already waiting."""
         self._scope.raise_if_abandoned()
-        self._worker.start_turn(handler)
+        self._worker.turns.start(handler)
 
     def resolve(self, path: str | os.PathLike[str]) -> Path:
         """Return `path` as an absolute one. Raise `PermissionError` if it leaves the roots."""

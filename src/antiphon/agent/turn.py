@@ -55,7 +55,7 @@ class Turn(Voice):
 
         With `wait`, wait for one. A slash command is never taken: it gets a turn of its own.
         """
-        prompt = await self._work.lane.worker.take_prompt(self._work, wait)
+        prompt = await self._work.lane.worker.turns.take_prompt(self._work, wait)
         if prompt:
             self._work.open_stream = None
         return prompt

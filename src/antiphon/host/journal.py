@@ -6,24 +6,22 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Coroutine, Iterable
 from operator import attrgetter
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from msgspec import UNSET, UnsetType, structs
 
 from antiphon.host.parts import outputs_of, parts_of
+from antiphon.host.record import titled
 from antiphon.host.turnstile import Turnstile
 from antiphon.protocol import v2
 from antiphon.protocol.errors import StoreError
 from antiphon.protocol.limits import MIB
 from antiphon.rpc.tasks import Tasks
 from antiphon.session.items import Item
-from antiphon.session.state import SessionState
 from antiphon.session.tree import SessionTree
 from antiphon.store.contract import Claim, ClaimLost, Entry, Log, SessionRecord, Store
-
-T = TypeVar("T")
 
 logger = logging.getLogger("antiphon.store")
 
@@ -32,7 +30,6 @@ _COMPACT_AFTER = 1.0  # of quiet, so that compaction stays out of the way of a t
 RETRY_AFTER = 1.0  # a store that failed
 _STALE_BYTES = 16 * MIB  # how much log may pile up during work that replaces its own output
 _TIME_STEP = 1.0  # how far the stored time of use may lag, until the session is quiet
-_TITLE_LENGTH = 80
 _NOTHING = Entry()
 _ERASED = attrgetter("erased")
 
@@ -97,7 +94,7 @@ class Journal:
 
     def commit(self, entry: Entry) -> Coroutine[Any, Any, None]:
         """Commit what was added, then `entry`, which is folded only if that succeeds."""
-        return self._alone(self._append, entry)
+        return self._writes.alone(self._append(entry))
 
     def must_wipe(self) -> bool:
         """Whether text was replaced that should not wait for the session to be quiet."""
@@ -106,17 +103,17 @@ class Journal:
         )
 
     async def compact(self) -> None:
-        await self._alone(self._compact, True)
+        await self._writes.alone(self._compact())
 
     async def flush(self) -> None:
         """Commit now what would be committed soon. A failure is logged, and tried again."""
-        self._retitle()
+        self.record = titled(self.record, self.tree.root)
         if self._has_pending:
             await asyncio.shield(self._tasks.spawn(self._commit_pending()))
 
     async def close(self, *, save: bool = True) -> None:
         try:
-            await self._alone(self._compact, save)
+            await self._writes.alone(self._compact() if save else asyncio.sleep(0))
         finally:
             for timer in (self._flush_timer, self._quiet_timer):
                 if timer:
@@ -142,17 +139,8 @@ class Journal:
         states = self.tree.states
         return self.tree.root.erased or (len(states) > 1 and any(map(_ERASED, states.values())))
 
-    async def _alone(self, write: Callable[[T], Awaitable[None]], argument: T) -> None:
-        place = self._writes.take()
-        try:
-            if place:
-                await place
-            await write(argument)
-        finally:
-            self._writes.leave(place)
-
     async def _append(self, entry: Entry) -> None:
-        self._retitle()
+        self.record = titled(self.record, self.tree.root)
         record = None if self.record is self._stored_record else self.record
         whole, pending = entry, self._pending
         if pending:
@@ -172,22 +160,13 @@ class Journal:
         if not self._quiet_timer:
             self._await_quiet()
 
-    def _retitle(self) -> None:
-        root = self.tree.root
-        if (title := root.info.title) is None:
-            if self.record.title and not root.erased:
-                return
-            title = _opening_words(root)
-        if title != self.record.title:
-            self.record = structs.replace(self.record, title=title)
-
-    async def _compact(self, save: bool) -> None:
+    async def _compact(self) -> None:
         """Replace the log by the final form of what it changed. Failing loses nothing."""
-        if not (save and (self._has_pending or self._position > self._compacted_at)):
+        if not self._has_pending and self._position == self._compacted_at:
             return
         # Built before any wait, so that the parts cover exactly the log up to the pending updates.
         parts, wipe = dict(self._parts()), self._has_erased()
-        self._retitle()
+        self.record = titled(self.record, self.tree.root)
         if self._used_at > self.record.updated_at:
             self.record = structs.replace(self.record, updated_at=self._used_at)
         changed, unsaved, outputs = self._changed, self._unsaved, outputs_of(self._changed)
@@ -246,9 +225,3 @@ class Journal:
             not self.tree.working or (self._has_erased() and not self.tree.root.busy)
         ):
             self._tasks.spawn(self.compact())
-
-
-def _opening_words(state: SessionState) -> str | None:
-    """What stands in for a title. It goes when the first prompt is redacted."""
-    first = next(iter(state.user_messages.values()), None)
-    return (first and first.text.lstrip()[:_TITLE_LENGTH].partition("\n")[0]) or None

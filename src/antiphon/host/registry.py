@@ -10,10 +10,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
-from msgspec import structs
-
 from antiphon.host.backend import Backend, Caller
 from antiphon.host.journal import Journal
+from antiphon.host.record import with_setup
 from antiphon.host.session import HostedSession
 from antiphon.host.validation import invalid
 from antiphon.protocol import v2
@@ -275,12 +274,3 @@ async def offer_title(
     call = Call(v2.SESSION_SET_TITLE.name, request, lambda _: None)
     response: v2.SetSessionTitleResponse = await backend.archive.change(caller, call, record)
     return response
-
-
-def with_setup(record: SessionRecord, setup: Setup) -> SessionRecord:
-    """Roots are a complete list each time (RES-1), while a system prompt is kept (SYS-1)."""
-    return structs.replace(
-        record,
-        additional_directories=setup.additional_directories or [],
-        system_prompt=setup.system_prompt or record.system_prompt,
-    )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeAlias
 
 Place: TypeAlias = "asyncio.Future[None] | None"
 
@@ -37,6 +37,17 @@ class Turnstile:
                 step.set_result(None)
                 return
         self.taken = False
+
+    async def alone(self, work: Coroutine[Any, Any, None]) -> None:
+        """Take a place, do `work` when it is reached, and leave."""
+        place = self.take()
+        try:
+            if place:
+                await place
+            await work
+        finally:
+            work.close()  # in case it never began
+            self.leave(place)
 
     def in_order(self, step: Callable[[], object]) -> None:
         """Run `step` once those who are ahead of it have left."""

@@ -14,7 +14,8 @@ from typing import Any, Final, NamedTuple
 from msgspec import structs
 
 from antiphon.host.backend import Backend, Caller
-from antiphon.host.registry import INTERRUPTED, with_setup
+from antiphon.host.record import with_setup
+from antiphon.host.registry import INTERRUPTED
 from antiphon.host.shared.errands import Errand
 from antiphon.host.shared.journal import NO_CLAIM, SharedJournal
 from antiphon.host.shared.letters import LETTER_LIFE, Letter, body_of
