@@ -41,7 +41,7 @@ def test_questions_come_one_at_a_time_and_show_the_command():
         finally:
             process.kill()
             os.close(ours)
-    assert b"\x1b" not in terminal.raw
+    assert b"\x1b[2J" not in terminal.raw
 
 
 def test_with_no_terminal_it_refuses():

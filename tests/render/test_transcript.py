@@ -149,6 +149,12 @@ def test_a_request_shows_all_of_its_command():
     assert "".join(result.split()).count("a" * 60 + r"\x1b]0;;rmb\x07") == 1
 
 
+def test_a_request_without_a_diff_shows_where_and_with_what():
+    call = v2.ToolCallUpdate("t", locations=[v2.ToolCallLocation("/etc/a")], raw_input={"n": 1})
+    request = v2.PermissionRequest("s", "Tidy?", [ALLOW], subject=v2.ToolCallSubject(call))
+    assert '? Permission: Tidy?\n    /etc/a\n    {"n":1}\n' in drawn(request)
+
+
 def test_what_is_left_out_of_a_tool_call_is_said():
     content = [
         text_diff("/p/long", None, "a\n" * 401),

@@ -1,20 +1,14 @@
-"""A report for people, and the progress bar that precedes it."""
+"""A report for people."""
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Final
 
 from rich.console import Console
-from rich.progress import BarColumn, TaskProgressColumn, TimeElapsedColumn
-from rich.progress import Progress as Bar
 
 from antiphon.check.report import Outcome, Report, Status
-from antiphon.check.run import Progress
-from antiphon.render.layout import Margin, line, make_console
+from antiphon.render.layout import Margin, line
 
 _SHOWN: Final = 2  # breaches of one check; the other formats have more
 _QUOTED: Final = 200  # characters of a message
@@ -23,18 +17,6 @@ _MARKS: Final[dict[Status, tuple[str, str]]] = {
     "not exercised": ("○ ", "none"),
     "not applicable": ("- ", "dim"),
 }
-
-
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """Draw on stderr if that is a terminal, and leave no trace."""
-    console = make_console(sys.stderr)
-    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.description}"
-    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("")
-        yield lambda doing, done, total: bar.update(
-            task, description=doing, completed=done, total=total
-        )
 
 
 def print_summary(report: Report, console: Console, *, strict: bool = False) -> None:

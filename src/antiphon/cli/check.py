@@ -63,8 +63,7 @@ def check(
 
     from antiphon.check.run import check_agent, check_recording
     from antiphon.check.stage import Settings
-    from antiphon.check.summary import progress_bar
-    from antiphon.console.check import print_report
+    from antiphon.console.check import print_report, progress_bar
     from antiphon.settings import v2_flag
 
     with reported():

@@ -3,14 +3,32 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+from rich.progress import BarColumn, TaskProgressColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+
 from antiphon.check.formats import as_json, as_junit
 from antiphon.check.report import Report
+from antiphon.check.run import Progress
 from antiphon.check.summary import print_summary
 from antiphon.console.output import print_json
 from antiphon.render import make_console
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Draw on stderr if that is a terminal, and leave no trace."""
+    console = make_console(sys.stderr)
+    columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "{task.description}"
+    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("")
+        yield lambda doing, done, total: bar.update(
+            task, description=doing, completed=done, total=total
+        )
 
 
 def print_report(

@@ -10,9 +10,8 @@ from weakref import WeakKeyDictionary
 from antiphon.client.permissions import Decision, Permission
 from antiphon.console.asking import choose
 from antiphon.console.keyboard import read_line
-from antiphon.protocol import v2
-from antiphon.protocol.codec import encode
-from antiphon.render.layout import visible
+from antiphon.render import Transcript, make_console
+from antiphon.session.catch_up import catch_up_item
 
 # One question at a time has the keyboard, and a lock belongs to one event loop.
 _KEYBOARD: Final[WeakKeyDictionary[object, asyncio.Lock]] = WeakKeyDictionary()
@@ -23,17 +22,14 @@ async def ask(permission: Permission) -> Decision:
     if not sys.stdin or not sys.stdin.isatty():
         return False
     async with _KEYBOARD.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-        lines = [f"\n? {permission.title}", *filter(None, _details(permission))]
-        print(visible("\n  ".join(lines)), file=sys.stderr, flush=True)
+        draw_on_stderr(permission)
         return await choose(permission.options, read_line)
 
 
-def _details(permission: Permission) -> list[str | None]:
-    """What would really be done, since a title alone is no ground for approval (SEC-5)."""
-    details = [permission.description]
-    if isinstance(permission.subject, v2.CommandSubject):
-        details += [f"$ {permission.subject.command}", f"in {permission.subject.cwd}"]
-    elif call := permission.tool_call:
-        details += [call.title, *(location.path for location in call.locations)]
-        details.append(None if call.raw_input is None else encode(call.raw_input).decode())
-    return details
+def draw_on_stderr(permission: Permission) -> None:
+    """Draw a request with the tool call that it is about, where no transcript shows them."""
+    transcript = Transcript(make_console(sys.stderr), cwd=permission.session.cwd)
+    for update in catch_up_item(None, permission.tool_call) if permission.tool_call else ():
+        transcript.show(permission.session.id, update)
+    transcript.ask(permission.request)
+    transcript.flush()

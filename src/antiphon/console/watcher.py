@@ -12,7 +12,6 @@ from antiphon.client.permissions import Decision, Permission, Policy, allow, all
 from antiphon.console.output import remark
 from antiphon.protocol.errors import InvalidValue
 from antiphon.rpc.extensions import settled
-from antiphon.session.catch_up import catch_up_item
 
 if TYPE_CHECKING:
     from antiphon.client.questions import Answer, Question
@@ -84,10 +83,11 @@ class Watcher:
 
     async def _ask(self, permission: Permission) -> Decision:
         from antiphon.console.asking import choose
+        from antiphon.console.policy import draw_on_stderr
 
         async with self._attention() as read:
             if not (self._screen and sys.stdout.isatty()):
-                _draw_on_stderr(permission)
+                draw_on_stderr(permission)
             return await choose(permission.options, read)
 
     def _refuse(self, permission: Permission) -> bool:
@@ -96,13 +96,3 @@ class Watcher:
         flag = f"--allow {permission.kind or 'all'}"
         remark(f"Refused {permission.title!r}: there is no terminal to ask on. {flag} permits it.")
         return False
-
-
-def _draw_on_stderr(permission: Permission) -> None:
-    from antiphon.render import Transcript, make_console
-
-    transcript = Transcript(make_console(sys.stderr), cwd=permission.session.cwd)
-    for update in catch_up_item(None, permission.tool_call) if permission.tool_call else ():
-        transcript.show(permission.session.id, update)
-    transcript.ask(permission.request)
-    transcript.flush()

@@ -125,8 +125,10 @@ def permission(request: v2.PermissionRequest, call: ToolCall | None) -> Renderab
         rows += [line(("$ ", "dim"), subject.command), line((f"in {subject.cwd}", "dim"))]
     elif isinstance(subject, v2.UnknownPermissionSubject):
         rows.append(line((f"{subject.tag} {_json(subject.fields, MAX_INPUT_SIZE)}", "dim")))
-    elif call and call.raw_input and not any(isinstance(c, v2.Diff) for c in call.content):
-        rows.append(line((_json(call.raw_input, MAX_INPUT_SIZE), "dim")))
+    elif call and not any(isinstance(content, v2.Diff) for content in call.content):
+        places = shortened("\n".join(place.path for place in call.locations), MAX_INPUT_SIZE)
+        given = _json(call.raw_input, MAX_INPUT_SIZE) if call.raw_input else ""
+        rows += [line((detail, "dim")) for detail in (places, given) if detail]
     return Margin("? ", Group(*rows), "bold yellow")
 
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.text import Text
@@ -15,9 +14,6 @@ from rich.text import Text
 from antiphon.protocol import v2
 from antiphon.render.layout import Margin, line, shortened, visible
 from antiphon.session.patch import Hunk, parse_patch
-
-if TYPE_CHECKING:
-    from rich.syntax import Syntax
 
 MAX_LINES: Final = 400  # of one file
 MAX_LINE_SIZE: Final = 2_000  # a minified file is one line
@@ -33,14 +29,6 @@ _VERBS: Final = {
 _STYLES: Final = {"+": "green", "-": "red", " ": "dim"}
 _MORE: Final = (f"… the first {MAX_LINES} lines are shown", "dim")
 _FENCED: Final = re.compile(r"(?s)(`{3,}+)diff\n(.*)\n\1\n?")
-_LANGUAGES: Final = {
-    "h": "c",
-    "cc": "cpp",
-    "hpp": "cpp",
-    "kt": "kotlin",
-    "mjs": "js",
-    "yml": "yaml",
-}
 
 
 class FileChange(NamedTuple):
@@ -142,22 +130,13 @@ def _rows(hunks: list[Hunk]) -> Iterator[tuple[int, str, str]]:
 
 
 def _coloured(code: str, file_name: str) -> Iterator[Text]:
-    if 0 < len(code) <= MAX_COLOURED and (syntax := _syntax(PurePath(file_name).suffix[1:])):
-        text = syntax.highlight(code)
+    from rich.syntax import Syntax
+
+    from antiphon.render.lexers import lexer_for
+
+    if 0 < len(code) <= MAX_COLOURED and (lexer := lexer_for(file_name)):
+        text = Syntax("", lexer, theme="ansi_dark").highlight(code)
         if text.plain.removesuffix("\n") in (code, code.removesuffix("\n")):  # a lexer may tidy
             text.justify = text.no_wrap = None
             return iter(text.split(allow_blank=True))
     return iter(())
-
-
-@lru_cache(maxsize=64)
-def _syntax(extension: str) -> Syntax | None:
-    from pygments.lexers import get_lexer_by_name
-    from pygments.util import ClassNotFound
-    from rich.syntax import Syntax
-
-    try:  # by name, since a search by file name loads every lexer's patterns
-        lexer = get_lexer_by_name(_LANGUAGES.get(extension, extension), stripnl=False)
-    except ClassNotFound:
-        return None
-    return Syntax("", lexer, theme="ansi_dark")

@@ -38,6 +38,11 @@ def visible(text: str) -> str:
     return _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    """As `visible`, with one space for each run of white space."""
+    return " ".join(visible(text).split())
+
+
 def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:limit]}… {len(text) - limit:,} more characters"
 

@@ -6,12 +6,12 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Final
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
-from antiphon.render.layout import visible
+from antiphon.render.layout import one_line
 
 _MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]+)"|(\S+))')
 _OPEN_MENTION: Final = re.compile(r'(?<!\S)@(?:"([^"\n]*)|([^\s"]*))\Z')
@@ -29,15 +29,14 @@ def mentioned_files(text: str, cwd: str) -> list[Path]:
     return list(found)
 
 
-class Vocabulary(NamedTuple):
-    cwd: Callable[[], str]
-    next_words: Callable[[list[str]], Mapping[str, str]]
-    """Given the start of a command, returns the words that can follow, with their descriptions."""
-
-
 class ChatCompleter(Completer):
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    """Given the start of a command, `next_words` returns the words that can follow, described."""
+
+    def __init__(
+        self, cwd: Callable[[], str], next_words: Callable[[list[str]], Mapping[str, str]]
+    ) -> None:
+        self._cwd = cwd
+        self._next_words = next_words
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterable[Completion]:
         typed = document.text_before_cursor
@@ -47,15 +46,15 @@ class ChatCompleter(Completer):
             return ()
         *before, begun = typed.split(" ")
         return [
-            Completion(_one_line(word), -len(begun), display_meta=_one_line(description))
-            for word, description in self._vocabulary.next_words(before).items()
+            Completion(one_line(word), -len(begun), display_meta=one_line(description))
+            for word, description in self._next_words(before).items()
             if word.startswith(begun)
         ]
 
     def _files(self, begun: str, length: int) -> Iterator[Completion]:
         folder, start = os.path.split(begun)
         try:
-            with os.scandir(os.path.join(self._vocabulary.cwd(), os.path.expanduser(folder))) as it:
+            with os.scandir(os.path.join(self._cwd(), os.path.expanduser(folder))) as it:
                 names = [e.name + "/" * e.is_dir() for e in it if e.name.startswith(start)]
         except (OSError, ValueError):
             return
@@ -65,7 +64,3 @@ class ChatCompleter(Completer):
                 if " " in path:  # a folder's quote stays open, so that completion can go on
                     path = f'"{path}' if name.endswith("/") else f'"{path}"'
                 yield Completion(f"@{path}", -length, display=name)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(visible(text).split())

@@ -19,7 +19,7 @@ from antiphon.client.prompt import Prompt
 from antiphon.client.session import Session
 from antiphon.console.attachments import attachment
 from antiphon.console.chat import commands, settings
-from antiphon.console.chat.completion import ChatCompleter, Vocabulary, mentioned_files
+from antiphon.console.chat.completion import ChatCompleter, mentioned_files
 from antiphon.console.chat.editor import Editor
 from antiphon.console.output import remark
 from antiphon.console.watcher import Watcher
@@ -32,7 +32,7 @@ from antiphon.protocol.errors import (
     RequestError,
 )
 from antiphon.render import Screen, Transcript, make_console
-from antiphon.render.layout import line, visible
+from antiphon.render.layout import line, one_line
 from antiphon.rpc.tasks import Tasks
 from antiphon.session import SessionState
 from antiphon.transport.network.base import until_first
@@ -57,9 +57,9 @@ class Chat:
         self._tasks = Tasks()
 
     async def perform(self, resume: str | None, login: str | None, *, pick: bool) -> None:
-        vocabulary = Vocabulary(lambda: self._folder, partial(commands.next_words, self))
-        completer = ThreadedCompleter(ChatCompleter(vocabulary))  # a folder may be huge, or far
-        self._editor = Editor(completer, self._status, self._interrupt)
+        completer = ChatCompleter(lambda: self._folder, partial(commands.next_words, self))
+        threaded = ThreadedCompleter(completer)  # a folder may be huge, or far
+        self._editor = Editor(threaded, self._status, self._interrupt)
         self._screen = Screen(Transcript(self._editor.console, cwd=self._folder), self._editor.draw)
         self._watcher = Watcher(self._screen, self._allowed, self._editor.question)
         self.agent = connect(
@@ -292,4 +292,4 @@ class Chat:
         if self._working:
             parts.append("Ctrl-C cancels")
         name = self.agent.info.title or self.agent.info.name
-        return " ".join(visible(" · ".join([name, *parts])).split())
+        return one_line(" · ".join([name, *parts]))

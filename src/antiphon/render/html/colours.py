@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Final, NamedTuple
 
@@ -23,11 +23,6 @@ class _Pen(NamedTuple):
     ground: str = ""
     emphases: frozenset[str] = frozenset()
 
-    @property
-    def classes(self) -> str:
-        ground = self.ground and f"on-{self.ground}"
-        return " ".join(filter(None, [self.ink, ground, *sorted(self.emphases)]))
-
 
 def coloured(text: str, before: str = "") -> Markup:
     """Draw `text`, starting in the style that the output `before` it left."""
@@ -43,8 +38,14 @@ def coloured(text: str, before: str = "") -> Markup:
 
 
 def _span(pen: _Pen, text: str) -> str:
-    html = escape(strip_ansi(text))
-    return f'<span class="{pen.classes}">{html}</span>' if html and any(pen) else html
+    html = escape(text if text.replace("\n", "").isprintable() else strip_ansi(text))
+    return f'<span class="{_classes(pen)}">{html}</span>' if html and any(pen) else html
+
+
+@cache
+def _classes(pen: _Pen) -> str:
+    ground = pen.ground and f"on-{pen.ground}"
+    return " ".join(filter(None, [pen.ink, ground, *sorted(pen.emphases)]))
 
 
 @lru_cache(maxsize=1024)

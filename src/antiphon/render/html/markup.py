@@ -6,19 +6,18 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
-from pathlib import PurePath
+from functools import cache
 from typing import Any, Final
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
-from pygments import lexers, token
-from pygments.lexer import Lexer
+from pygments import token
 
 from antiphon.protocol import v2
 from antiphon.render.layout import visible
+from antiphon.render.lexers import lexer_for
 
 _HIGHLIGHT_SECONDS: Final = 0.1  # some lexers are quadratic on text made for that
 _FENCES_SECONDS: Final = 0.3  # of one text, which could name every lexer that there is to load
@@ -78,7 +77,7 @@ def markdown(text: str) -> Markup:
 
 def highlight(lines: Sequence[str], language: str) -> list[Markup]:
     """Return each line in colour. `language` is a name, such as `python`, or a file's path."""
-    lexer = _lexer(language)
+    lexer = lexer_for(language)
     if not lexer or max(map(len, lines), default=0) > _MAX_HIGHLIGHTED_LINE:
         return [literal(line) for line in lines]
     deadline = time.thread_time() + _HIGHLIGHT_SECONDS
@@ -97,23 +96,6 @@ def highlight(lines: Sequence[str], language: str) -> list[Markup]:
 @cache
 def _class_of(kind: Any) -> str | None:
     return _TOKEN_CLASSES.get(kind) or (_class_of(kind.parent) if kind.parent else None)
-
-
-@lru_cache(maxsize=256)
-def _lexer(language: str) -> Lexer | None:
-    path, known = PurePath(language), _languages()
-    name = known.get(language.lower()) or known.get(path.name) or known.get(f"*{path.suffix}")
-    return lexers.get_lexer_by_name(name, stripnl=False) if name else None
-
-
-@cache
-def _languages() -> dict[str, str]:
-    """Lexers by alias and file pattern. Pygments' own look-up scans for plugins at every miss."""
-    known = [entry for entry in lexers.get_all_lexers(plugins=False) if entry[1]]
-    by_pattern = {
-        pattern: names[0] for _, names, patterns, _ in known[::-1] for pattern in patterns
-    }
-    return by_pattern | {alias: alias for _, names, _, _ in known for alias in names}
 
 
 @cache
