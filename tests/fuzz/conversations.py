@@ -183,7 +183,7 @@ async def assert_stored(host):
     """Each open session is what its log gives, before and after compaction."""
     for session in list(host.registry.open.values()):
         journal, store = session.journal, host.registry.store
-        for step in journal._commit_pending, journal._compact_alone:
+        for step in journal.flush, journal.compact:
             await step()
             stored = Journal(store, journal.claim, journal.record, await store.read(session.id))
             # A session that never worked has stored no status, which reads as idle.

@@ -175,3 +175,20 @@ async def test_a_prompt_that_is_not_echoed_in_time_is_stored_all_the_same(tmp_pa
         wire.notify("_example/go_on")
         await wire.idle()
         assert await stored() == ["hello"]
+
+
+@pytest.mark.rule("KEY-2")
+async def test_a_prompt_that_the_agent_takes_for_a_retry_ends(tmp_path, monkeypatch):
+    async def script(agent):
+        await agent.open()
+        agent.reply(await agent.expect("session/prompt"), messageId="m")
+        await see_out(agent)
+
+    monkeypatch.setattr("antiphon.relay.prompts._ECHO_WAIT", 0)
+    monkeypatch.setattr("antiphon.relay.worker._START_TIMEOUT", 0)
+    async with relayed(script) as wire:
+        await wire.initialize()
+        await wire.new_session(tmp_path)
+        wire.prompt("hello", idempotencyKey="k")
+        assert "had this prompt before" in (await wire.idle())["error"]["message"]
+        assert wire.outline()[-4:] == ["user_message", "response", "running", "idle"]

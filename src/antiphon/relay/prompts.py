@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Final
 
@@ -26,16 +26,20 @@ _ECHO_WAIT: Final = 0.5  # for an echo that trails its answer (PROMPT-5), and ma
 
 
 class Prompts:
-    def __init__(self, hosted: HostedSession, tasks: Tasks) -> None:
+    def __init__(
+        self, hosted: HostedSession, tasks: Tasks, unechoed: Callable[[str], object]
+    ) -> None:
         self.unstarted = False
         """Whether a prompt was inserted since the agent last reported its state."""
+        self.stand_ins: set[str] = set()
+        """The messages that we have echoed, and the agent still has not."""
         self.closed = False
         self._hosted = hosted
+        self._unechoed = unechoed
         self._tasks = tasks
         self._pending = 0
         self._echoes: dict[str, None] = {}  # in order, and so far with no answer
         self._awaited: dict[str, asyncio.Event] = {}
-        self._stand_ins: set[str] = set()  # messages that we echoed, since the agent had not
 
     @property
     def under_way(self) -> bool:
@@ -48,8 +52,8 @@ class Prompts:
     def echoed(self, message_id: str) -> None:
         if event := self._awaited.pop(message_id, None):
             event.set()
-        elif message_id in self._stand_ins:  # the agent's own echo may come in chunks
-            self._stand_ins.remove(message_id)
+        elif message_id in self.stand_ins:  # the agent's own echo may come in chunks
+            self.stand_ins.remove(message_id)
             self._hosted.emit(self._echo(message_id, []))
         elif self._pending and message_id not in self._hosted.tree.root.user_messages:
             self._echoes[message_id] = None
@@ -83,7 +87,8 @@ class Prompts:
         except TimeoutError:
             # An agent that had the key from an owner that died does not echo it again (KEY-2).
             if self._awaited.pop(message_id, None):
-                self._stand_ins.add(message_id)
+                self.stand_ins.add(message_id)
+                self._unechoed(message_id)
                 echoes.append(self._echo(message_id, call.params.prompt))
         self._acknowledge(call, valve, response, *echoes)
 

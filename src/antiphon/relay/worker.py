@@ -37,6 +37,8 @@ from antiphon.store.contract import Entry
 logger = logging.getLogger("antiphon.relay")
 
 _CLOSE_TIMEOUT: Final = 5.0
+_START_TIMEOUT: Final = 30.0
+_NOT_AGAIN: Final = "The agent has had this prompt before, and does not start on it again"
 _LOST: Final = "The agent cannot restore this session, so it would not remember it"
 _ADVICE: Final = "Its history can still be read. Start a new session to go on."
 _WATCHED: Final = frozenset(
@@ -61,7 +63,7 @@ class RelayWorker:
         self._told: SessionTree | None = None  # takes the updates while the agent resumes
         self._changing = asyncio.Lock()  # held while the agent opens, closes or loses the session
         self._tasks = Tasks()
-        self._prompts = Prompts(hosted, self._tasks)
+        self._prompts = Prompts(hosted, self._tasks, self._doubt)
         self._held = HeldPrompts()  # until the session is restored
         self._options = hosted.tree.root.config_options  # ahead of the state during a commit
         self._restorers = Tasks()  # apart, so that `stop` need not wait for an agent that hangs
@@ -201,6 +203,18 @@ class RelayWorker:
             self._run = None
             self._tasks.spawn(end_work())
 
+    def _doubt(self, message_id: str) -> None:
+        """No work follows a prompt that the agent takes for a retry, yet clients wait for some."""
+
+        async def end_if_silent() -> None:
+            await asyncio.sleep(_START_TIMEOUT)
+            async with self._changing:
+                silent = self._prompts.unstarted and message_id in self._prompts.stand_ins
+                if silent and not self.hosted.tree.working:
+                    await self._end_work(RequestError(INTERNAL_ERROR, _NOT_AGAIN))
+
+        self._restorers.spawn(end_if_silent())
+
     async def _end_work(self, error: RequestError) -> None:
         hosted = self.hosted
         await hosted.published()
@@ -293,4 +307,5 @@ class RelayWorker:
         await self._restorers.close()
         while self._tasks:  # one that waited for an echo starts another, which stores the answer
             await self._tasks.wait()
+        await self._restorers.close()  # which may have started to wait for work
         self._prompts.closed = True
