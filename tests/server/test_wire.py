@@ -218,6 +218,14 @@ async def test_headers_without_end_are_refused(server):
     writer.close()
 
 
+async def test_a_socket_that_never_speaks_is_closed(server, monkeypatch):
+    monkeypatch.setattr("antiphon.server.protocols.SILENCE_TIMEOUT", 0)
+    reader, writer = await asyncio.open_connection("127.0.0.1", httpx2.URL(server.url).port)
+
+    assert await reader.read() == b""
+    writer.close()
+
+
 async def test_a_prompt_of_megabytes_arrives(url, tmp_path):
     async with antiphon.connect(url, token=TOKEN) as client:
         result = await (await client.new_session(tmp_path)).prompt("é" * 1_000_000)

@@ -12,7 +12,7 @@ from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIO
 from websockets.frames import Frame
 from websockets.protocol import State
 
-from antiphon.transport.network.base import read_in_small_pieces
+from antiphon.transport.network.base import SILENCE_TIMEOUT, read_in_small_pieces
 
 DIRECT: Final = "antiphon.websocket.direct"
 """The ASGI extension whose `protocol` is the connection's `WebSocketProtocol`."""
@@ -24,6 +24,8 @@ class HttpProtocol(H11Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         read_in_small_pieces(transport)
         super().connection_made(transport)
+        # uvicorn would wait for ever for the first request. Any data stops this timer.
+        self.timeout_keep_alive_task = self.loop.call_later(SILENCE_TIMEOUT, transport.close)
 
 
 class WebSocketProtocol(WebSocketsSansIOProtocol):
