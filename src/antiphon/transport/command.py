@@ -32,9 +32,6 @@ _FLOOD: Final = 32 * 1024
 class RunningCommand:
     """Starts at once, with no input. `pump` must follow: it owns the process from there on."""
 
-    returncode: int
-    """Once `pump` is over. It is negative for a signal."""
-
     def __init__(
         self, terminal_id: str, command: Command, cwd: str, env: Environment | None
     ) -> None:
@@ -81,6 +78,12 @@ class RunningCommand:
             await ending
 
     @property
+    def returncode(self) -> int:
+        """Once `pump` is over. It is negative for a signal."""
+        status = self._process.returncode
+        return -9 if status is None else status  # it was killed, and is slow to go
+
+    @property
     def exit_status(self) -> v2.TerminalExitStatus:
         if self.returncode < 0:
             return v2.TerminalExitStatus(UNSET, signal_name(-self.returncode))
@@ -113,7 +116,6 @@ class RunningCommand:
             self._output.put_nowait(b"")
 
     async def _end_tree(self) -> None:
-        self.returncode = -9  # unless it tells us otherwise
         waits = [asyncio.ensure_future(wait) for wait in (self._process.wait(), self._stop.wait())]
         try:
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -121,5 +123,3 @@ class RunningCommand:
             for wait in waits:
                 wait.cancel()
             await self._process.stop(_KILL_GRACE)
-        if self._process.returncode is not None:
-            self.returncode = self._process.returncode

@@ -122,7 +122,7 @@ class Outbox:
             self._watchdog.cancel()
 
     def _watch(self) -> None:
-        """End the transport if a write is stuck. A timeout on each would cost as much as it."""
+        """End the transport if a write is stuck. A timer for each write would be costly."""
         loop = asyncio.get_running_loop()
         deadline = (self._writing_since or loop.time()) + SILENCE_TIMEOUT
         if deadline > loop.time():
