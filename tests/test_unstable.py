@@ -221,9 +221,9 @@ async def test_suggestions_and_skills_go_only_to_who_advertised_them(agent, adve
     async with connect(agent, *offered) as client:
         session = await client.new_session(tmp_path)
         assert session.state.commands == commands[: 1 + advertised]
-        await session.prompt("Go")
+        updates = [update async for update in session.prompt("Go")]
         assert session.state.commands == commands[: 1 + advertised][::-1]
-        assert [item.update for item in session.state.extensions] == [SUGGESTIONS] * advertised
+        assert (updates.count(SUGGESTIONS), session.state.extensions) == (advertised, [])
 
 
 async def test_a_prompt_names_a_skill_only_where_the_agent_allows(agent, tmp_path):

@@ -67,3 +67,8 @@ def test_large_fields_that_came_apart_are_replayed_apart():
         v2.ToolCallUpdate("t", status="completed"),
     ]
     assert list(catch_up(SessionState(), fold(*log))) == log
+
+
+def test_prompt_suggestions_are_not_replayed():
+    state = fold(v2.UnknownUpdate("prompt_suggestions_update", {"suggestions": []}))
+    assert list(catch_up(SessionState(), state)) == []

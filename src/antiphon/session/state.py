@@ -240,7 +240,9 @@ def _set_config(state: SessionState, update: v2.ConfigOptionUpdate) -> None:
     state.config_options = update.config_options
 
 
-def _keep_unknown(state: SessionState, update: v2.UnknownUpdate) -> Item:
+def _keep_unknown(state: SessionState, update: v2.UnknownUpdate) -> Item | None:
+    if update.tag == "prompt_suggestions_update":  # unstable, and no history
+        return None
     item = Extension(str(len(state.extensions)), len(state.timeline), update=update)
     state.extensions.append(item)
     state.timeline.append(item)
