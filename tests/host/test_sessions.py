@@ -136,6 +136,30 @@ async def test_a_history_past_the_message_limit_replays_in_pieces(tmp_path):
 
 
 @pytest.mark.rule("RES-5", "RES-12", "SESS-9", "SESS-10")
+@pytest.mark.parametrize("past", ["longer", "deeper"])
+async def test_a_prompt_near_a_limit_is_either_refused_or_replayed(past):
+    limits = antiphon.Limits(message_bytes=10_000, nesting=20)
+    agent = antiphon.Agent("tight", limits=limits)
+    agent.on_prompt(lambda turn: asyncio.sleep(0))
+    nested, refusal = {}, None
+    async with antiphon.connect(agent, limits=limits) as client:
+        for size in range(9_600, 10_000, 16):
+            nested = {"a": nested}
+            block = (
+                v2.TextContent("x" * size) if past == "longer" else v2.TextContent("x", meta=nested)
+            )
+            session = await client.new_session()
+            try:
+                await session.prompt(block)
+            except antiphon.RequestError as error:
+                refusal = error
+                break
+            replayed = await client.resume_session(session.id, session.cwd)
+            assert [list(message.content) for message in replayed.state.messages] == [[block]]
+    assert refusal.code == -32602
+    assert f"{past} than the limit" in refusal.message
+
+
 async def test_a_late_joiner_misses_and_repeats_nothing(agent, tmp_path):
     joined = asyncio.Event()
 

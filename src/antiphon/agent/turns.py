@@ -13,7 +13,8 @@ from antiphon.agent.lane import RUNNING, Lane
 from antiphon.agent.turn import Handler, Turn, UserPrompt, text_of
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
-from antiphon.protocol.errors import INTERNAL_ERROR, RequestError
+from antiphon.protocol.errors import INTERNAL_ERROR, InvalidValue, RequestError
+from antiphon.protocol.frames import update_frame
 from antiphon.session.held import HeldPrompts
 from antiphon.session.ids import new_id
 from antiphon.session.settle import failure
@@ -22,6 +23,7 @@ from antiphon.store.contract import Entry
 logger = logging.getLogger("antiphon.agent")
 
 _UNPROMPTED: Final = "start_turn"  # a held call whose params are a handler
+_ECHO_SPARE: Final = 64  # bytes by which a replay or v1 may make an echo longer
 _NOT_STORED: Final = RequestError(INTERNAL_ERROR, "The prompt could not be stored")
 
 
@@ -70,7 +72,7 @@ class Turns:
             return
         before = self._lane.status
         running, frame = self._lane.enter_encoded(RUNNING)
-        prompt = await self._insert(call, [running], [None, frame])
+        prompt = await self._insert(call, [running], [frame])
         if prompt is None:
             if self._lane.status is running.update:
                 self._lane.enter(before)
@@ -108,9 +110,15 @@ class Turns:
         request = call.params
         prompt = UserPrompt(new_id(), request.prompt, request.meta or {})
         echo = self._lane.notification(v2.UserMessage(prompt.message_id, request.prompt.copy()))
+        frame = update_frame(echo)
         keys = {request.idempotency_key: prompt.message_id} if request.idempotency_key else {}
         try:
-            await self._worker.hosted.commit(Entry([echo, *then], keys), frames)
+            hosted = self._worker.hosted
+            hosted.limits.check(frame, echo, _ECHO_SPARE)
+            await hosted.commit(Entry([echo, *then], keys), [frame, *frames])
+        except InvalidValue as error:
+            call.finish(RequestError.invalid_params(f"prompt: as it is echoed, {error}"))
+            return None
         except Exception as error:  # PROMPT-3
             logger.error("Could not store a prompt: %s", error)
             call.finish(error)

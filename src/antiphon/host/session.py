@@ -41,7 +41,7 @@ class HostedSession:
         self.tree = journal.tree
         self.audience = Audience(limits)
         self.closed = False  # set by a worker whose author may hold on to the session
-        self._limits = limits
+        self.limits = limits
         self._trivial_bytes = limits.trivial_bytes
         self._awaiting_key = Retries()
         # While a commit is under way all else waits here, so the log's order is the wire's.
@@ -72,7 +72,7 @@ class HostedSession:
         if frame is None:
             frame = update_frame(notification)
             if len(frame) > self._trivial_bytes:
-                self._limits.check(frame, notification)
+                self.limits.check(frame, notification)
         if self._commits.taken:
             self.in_order(partial(self._publish, notification, frame))
             return True

@@ -42,10 +42,10 @@ class Limits(Struct, frozen=True, kw_only=True):
         # Twice as fast as `count`, which looks at one byte at a time.
         return len(frame) - len(frame.replace(b"{", b"").replace(b"[", b"")) > self.nesting
 
-    def check(self, frame: bytes, payload: Any) -> None:
+    def check(self, frame: bytes, payload: Any, spare: int = 0) -> None:
         """Raise `InvalidValue` if `frame`, whose params or result is `payload`, is past a limit."""
         size = len(frame)
-        if size > self.message_bytes:
+        if size + spare > self.message_bytes:
             raise self.too_long
         if size <= 2 * self.nesting or not self.may_be_too_deep(frame):
             return

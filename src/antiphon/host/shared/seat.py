@@ -212,7 +212,7 @@ class Seat(Replica):
             self.journal.record = with_setup(self.journal.record, setup)
         backend = self._site.backend
         term = Term(
-            self.journal, self._limits, self.audience, backend, caller, setup, self._lose_term
+            self.journal, self.limits, self.audience, backend, caller, setup, self._lose_term
         )
         self._term, term.imported = term, self.imported
         try:

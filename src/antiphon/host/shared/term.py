@@ -122,7 +122,7 @@ class Term(HostedSession):
         """Cut the backend off from the clients and the store, for good."""
         if not self.lost:
             self.ending = self.lost = True
-            self.audience = Audience(self._limits)
+            self.audience = Audience(self.limits)
             for poll in list(self.polls.values()):
                 poll.cancel()
             self._on_lost(error)
@@ -144,7 +144,7 @@ class Term(HostedSession):
             return super().emit(notification, frame)
         if frame is None:
             frame = update_frame(notification)
-            self._limits.check(frame, notification)
+            self.limits.check(frame, notification)
         self._store_first(_Irrevocable([notification]), [frame])
         return True
 
