@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import gc
 import sys
 from typing import Annotated, Literal
 
@@ -324,3 +325,19 @@ async def test_an_agent_that_needs_a_login_gets_one(agent, site):
     await button(tab, "New session").click()
     await send(tab, "Hello")
     await expect(transcript(tab).get_by_role("article", name="Agent")).to_have_text("Hello")
+
+
+async def test_a_tab_keeps_no_update_that_it_has_folded(agent, site):
+    @agent.on_prompt
+    async def work(turn):
+        for _ in range(500):
+            await turn.send(v2.AgentMessageChunk("m", v2.TextContent("a"), meta={"a": ["mark"]}))
+        await turn.say("Done")
+
+    await site.serve()
+    tab = await site.tab()
+    await button(tab, "New session").click()
+    await send(tab, "Go")
+    await expect(transcript(tab)).to_contain_text("Done")
+    gc.collect()
+    assert sum(type(each) is list and each == ["mark"] for each in gc.get_objects()) < 100

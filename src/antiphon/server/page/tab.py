@@ -189,8 +189,12 @@ class Tab:
                     return info
         return None
 
-    def _adopt(self, session: Session) -> Session:
+    def _keep(self, session: Session) -> None:
         self._sessions[session.id] = session
+        session._view.stand_down()  # a tab reads the state, so updates need not queue up for it
+
+    def _adopt(self, session: Session) -> Session:
+        self._keep(session)
         transcript = Transcript(lambda i: self._sessions[i].state, session.cwd, self.controls)
         self.opened[session.id] = session, transcript
         return session
@@ -250,7 +254,7 @@ class Tab:
         elif type(update) is v2.SubagentUpdate:
             self._sessions.setdefault(update.session_id, session)  # if it names no child (SUB-2)
             if child := session.children.get(update.session_id):
-                self._sessions[child.id] = child
+                self._keep(child)
         elif type(update) is v2.StateUpdate and update.error and not self.opening:
             self.needs_login |= update.error.code == AUTH_REQUIRED
 
