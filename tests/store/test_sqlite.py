@@ -4,6 +4,7 @@ import random
 import re
 import signal
 import sqlite3
+import sys
 from contextlib import closing, suppress
 
 import pytest
@@ -116,6 +117,25 @@ async def test_entries_of_any_size_read_back_from_any_position_under_any_owner(p
         assert await store.append(claim, written[-1]) == len(written)
         after = chance.randrange(len(written))
         assert (await store.follow("s", after)).entries == written[after:]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's open file description locks")
+async def test_a_tool_that_reads_the_files_loses_no_later_commit(path, opened):
+    async def position_for_another_process():
+        async with rival(path) as other:
+            position = await other.ask("store.read('s')")
+            await other.ask("store.close()")
+        return int(re.search(r"position=(\d+)", position)[1])
+
+    store = opened(path)
+    claim = await store.create(RECORD)
+    for position in 1, 2, 3:
+        await store.append(claim, Entry())
+        for file in path, path.with_name(f"{path.name}-shm"):
+            file.read_bytes()
+        assert await position_for_another_process() == position
+    await store.close()
+    assert [file.name for file in path.parent.iterdir() if file.is_file()] == [path.name]
 
 
 async def test_wiped_text_leaves_no_copy_however_rows_were_moved(path, opened):

@@ -7,12 +7,13 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Final, TypeVar
 
 from antiphon.protocol.errors import StoreError
 from antiphon.store.rows import UNREADABLE
+from antiphon.store.sqlite_locks import kept_open
 from antiphon.store.sqlite_owners import connect, create_private, is_busy
 
 T = TypeVar("T")
@@ -80,6 +81,7 @@ class SqliteFile:
         self.path = path
         self._power_safe = power_safe
         self._db: sqlite3.Connection | None = None
+        self._opened = ExitStack()
         self._wiping: asyncio.Task[None] | None = None
 
     async def run(self, work: Callable[[sqlite3.Connection], T], begin: str | None) -> T:
@@ -121,9 +123,8 @@ class SqliteFile:
         """Close the file, and return whether every wipe was finished."""
         wiping, self._wiping = self._wiping, None
         wiped = not wiping or (wiping.done() and not wiping.cancelled()) or self._empty_wal()
-        if self._db:
-            self._db.close()
-            self._db = None
+        self._db = None
+        self._opened.close()
         if wiping and wiping.cancel():
             await asyncio.wait([wiping])
         return wiped
@@ -151,6 +152,7 @@ class SqliteFile:
                 PRAGMA page_size = {PAGE_SIZE};
                 PRAGMA synchronous = {"FULL" if self._power_safe else "NORMAL"};
                 PRAGMA fullfsync = {self._power_safe};
+                PRAGMA checkpoint_fullfsync = ON;
                 PRAGMA journal_mode = WAL;
                 PRAGMA secure_delete = ON;
                 PRAGMA temp_store = MEMORY;
@@ -166,6 +168,7 @@ class SqliteFile:
         except BaseException:
             db.close()
             raise
+        self._opened.enter_context(kept_open(db, self.path))
         self._db = db
         return db
 
