@@ -156,3 +156,13 @@ def test_half_a_character_is_replaced_in_both_directions():
     received = rb'{"type":"text","text":"a\ud83d \ud83d\ude42 \\ud83d"}'
     text = decode(v2.ContentBlock, without_lone_surrogates(received)).text
     assert text == "a\ufffd 🙂 \\ud83d"
+
+
+@pytest.mark.parametrize("ahead", ["", "\ud83d"], ids=["plain", "behind half a character"])
+def test_what_json_cannot_hold_is_null_or_refused(ahead):
+    cycle = []
+    cycle.append(cycle)
+    assert encode([ahead, float("nan")]).endswith(b",null]")
+    for value in cycle, {(1,): 1}, 10**5000:
+        with pytest.raises(InvalidValue, match="cannot be sent as JSON"):
+            encode([ahead, value])

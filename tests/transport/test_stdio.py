@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 import antiphon
 from antiphon.protocol import v2
 from antiphon.transport import HIGH_WATER, pipe_reader, pipe_writer
+from antiphon.transport.pipe_reader import PipeReader
 from tests.support.agents import agent_script, first, gone
 from tests.support.wire import INFO, wire_to_process
 
@@ -41,6 +43,28 @@ async def test_prints_and_children_cannot_touch_the_protocol(tmp_path):
         wire.prompt("go")
         assert (await wire.update("agent_message_chunk"))["content"]["text"] == "''"
         await wire.idle()
+
+
+async def test_an_agent_that_was_started_without_stderr_may_still_print(tmp_path):
+    script = agent_script(tmp_path, """\n    print("a"); os.write(1, b"b")""")
+    command = ["sh", "-c", 'exec "$@" 2>&-', "sh", sys.executable, script]
+    async with antiphon.connect(command) as agent:
+        assert (await (await agent.new_session()).prompt("go")).stop_reason == "end_turn"
+
+
+async def test_a_terminal_that_was_left_non_blocking_is_waited_for(monkeypatch):
+    def type_a_line_and_wait(*arguments):
+        os.write(keyboard, b"typed\n")
+        return wait(*arguments)
+
+    wait, (keyboard, terminal), received = select.select, os.openpty(), asyncio.Queue()
+    monkeypatch.setattr(select, "select", type_a_line_and_wait)
+    os.set_blocking(terminal, False)
+    reader = PipeReader(terminal, received.put_nowait)
+    reader.pause()
+    assert await received.get() == b"typed\n"
+    reader.close()
+    os.close(keyboard)
 
 
 async def test_an_update_goes_out_while_the_handler_blocks_the_loop(tmp_path):

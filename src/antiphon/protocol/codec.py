@@ -38,14 +38,22 @@ def encode(value: Any) -> bytes:
     if getattr(value, "_reshape", None):
         value = shaped(value)
     try:
-        return encode_as_is(value)
-    except UnicodeEncodeError:
-        import json
-
-        text = json.dumps(to_json(value), ensure_ascii=False, separators=(",", ":"))
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
-    except (TypeError, RecursionError) as error:  # keys that are no text, or a cycle
+        try:
+            return encode_as_is(value)
+        except UnicodeEncodeError:
+            return encode_as_is(_mended(to_json(value)))
+    except InvalidValue:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:  # such as a bad key, or a cycle
         raise InvalidValue(f"the value cannot be sent as JSON: {error}") from None
+
+
+def _mended(plain: Any) -> Any:
+    if isinstance(plain, str):
+        return plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(plain, dict):
+        return {_mended(key): _mended(value) for key, value in plain.items()}
+    return [*map(_mended, plain)] if isinstance(plain, list | tuple) else plain
 
 
 def to_json(value: Any) -> Any:

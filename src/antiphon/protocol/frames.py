@@ -93,7 +93,7 @@ def update_frame(notification: Any) -> bytes:
     if not update._reshape or not getattr(update, update._reshape[0]):
         try:
             return _UPDATE_FRAME % encode_as_is(notification)
-        except UnicodeEncodeError:
+        except ValueError:  # which `encode` mends or explains
             pass
     return notification_frame(UPDATE, notification)
 

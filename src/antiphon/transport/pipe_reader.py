@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import select
 import stat
 import sys
 import threading
@@ -85,11 +86,17 @@ class PipeReader:
     def _read_blocking(self) -> None:
         while self._may_read.wait() and not self._closed:
             self._may_read.clear()
-            data = b""
-            with suppress(OSError):
-                data = os.read(self._fd, PIPE_SIZE)
-            post(self._loop, partial(self._deliver, data))
+            post(self._loop, partial(self._deliver, self._wait_and_read()))
         os.close(self._fd)
+
+    def _wait_and_read(self) -> bytes:
+        while True:
+            try:
+                return os.read(self._fd, PIPE_SIZE)
+            except BlockingIOError:  # a terminal that another program left non-blocking
+                select.select([self._fd], [], [])
+            except OSError:
+                return b""
 
     def _deliver(self, data: bytes) -> None:
         self._undelivered = False

@@ -70,10 +70,10 @@ def claim_stdio() -> tuple[int, int]:
 
     From here on a `print`, native code and child processes write to stderr and read end of input.
     """
-    claimed = os.dup(0), os.dup(1)
-    with open(os.devnull, "rb") as nothing:
+    with open(os.devnull, "r+b") as nothing:
+        claimed = os.dup(0), os.dup(1)
         os.dup2(nothing.fileno(), 0)
-    os.dup2(2, 1)
+        os.dup2(2 if sys.stderr else nothing.fileno(), 1)  # we may have been started without one
     sys.stdout.flush()  # only now, so that what was printed earlier goes to stderr too
-    sys.stdout = sys.stderr
+    sys.stdout = sys.stderr or sys.stdout
     return claimed
