@@ -37,7 +37,7 @@ async def test_everything_is_private_to_the_user(tmp_path, opened):
 async def test_power_safe_syncs_every_commit(path, opened, power_safe, level):
     store = opened(SqliteStore(path, power_safe=power_safe))
     ask = lambda db: db.execute("PRAGMA synchronous").fetchone()  # noqa: E731
-    assert await store._file.run(ask, None) == (level,)
+    assert await store._file.run(ask, write=False) == (level,)
 
 
 @pytest.mark.parametrize(
@@ -136,6 +136,27 @@ async def test_a_tool_that_reads_the_files_loses_no_later_commit(path, opened):
         assert await position_for_another_process() == position
     await store.close()
     assert [file.name for file in path.parent.iterdir() if file.is_file()] == [path.name]
+
+
+async def test_commits_in_a_burst_are_seen_by_others_and_see_theirs(path, opened, monkeypatch):
+    monkeypatch.setattr(sqlite_file, "_BURST_GAP", float("inf"))
+    ours, theirs, chance = opened(path), opened(path), random.Random(3)
+    logs = {"ours": [], "theirs": []}
+    writers = [
+        (store, await store.create(SessionRecord(name, "/", 1)))
+        for store, name in zip((ours, theirs), logs, strict=True)
+    ]
+    for number in range(300):
+        store, claim = chance.choice(writers)
+        logs[claim.session_id].append(Entry(data=f"<{number}>"))
+        await store.append(claim, logs[claim.session_id][-1])
+        if chance.random() < 0.2:
+            name = chance.choice(list(logs))
+            assert (await chance.choice((ours, theirs)).read(name)).entries == logs[name]
+    for _ in range(2):
+        await ours.append(writers[0][1], Entry())
+    await theirs.delete(writers[1][1])
+    assert logs["theirs"][-1].data.encode() not in bytes_on_disk(path)
 
 
 async def test_wiped_text_leaves_no_copy_however_rows_were_moved(path, opened):

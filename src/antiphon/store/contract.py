@@ -93,7 +93,7 @@ class Entry(Model, omit_defaults=True):
         return entry
 
 
-class Claim(Struct, frozen=True):
+class Claim(Struct, frozen=True, cache_hash=True):
     """The right to write one session. A later claim has a higher `fence` and voids this one."""
 
     session_id: str

@@ -21,7 +21,7 @@ from antiphon.store.contract import (
     SessionRecord,
 )
 from antiphon.store.rows import pack, record_of, unpack
-from antiphon.store.sqlite_file import READ, WRITE, SqliteFile, padded
+from antiphon.store.sqlite_file import SqliteFile, padded
 from antiphon.store.sqlite_log import Tail, drop_log, end_of_log, read_log
 from antiphon.store.sqlite_owners import Owners
 
@@ -51,7 +51,7 @@ class SqliteStore:
         return f"SqliteStore({str(self.path)!r})"
 
     async def create(self, record: SessionRecord) -> Claim:
-        def insert(db: Connection) -> Tail:
+        def insert(db: Connection) -> tuple[Claim, Tail]:
             if not db.execute(
                 "INSERT INTO sessions (id, user, cwd, updated_at, record) VALUES (?, ?, ?, ?, ?)"
                 " ON CONFLICT DO NOTHING",
@@ -60,7 +60,7 @@ class SqliteStore:
                 raise SessionExists.of(record.id)
             return self._take(db, record.id)
 
-        return self._hold(await self._file.run(insert, WRITE))
+        return self._hold(*await self._file.run(insert, write=True))
 
     async def get(self, session_id: str) -> SessionRecord | None:
         records = await self._records("WHERE id = ?", [pack(session_id)])
@@ -84,29 +84,35 @@ class SqliteStore:
         )
 
     async def claim(self, session_id: str) -> Claim:
-        return self._hold(await self._file.run(lambda db: self._take(db, session_id), WRITE))
+        return self._hold(*await self._file.run(lambda db: self._take(db, session_id), write=True))
 
     async def release(self, claim: Claim) -> None:
         if self._tails.pop(claim, None):  # first, so that a failed write lets us claim again
             free = "UPDATE sessions SET owner = NULL WHERE id = ? AND fence = ? AND owner = ?"
             values = pack(claim.session_id), claim.fence, self._owners.me
-            await self._file.run(lambda db: db.execute(free, values), WRITE)
+            await self._file.run(lambda db: db.execute(free, values), write=True)
 
     async def append(self, claim: Claim, entry: Entry, record: SessionRecord | None = None) -> int:
         line = entry.to_bytes()
+        if not record and (tail := self._tails.get(claim)):
+            statement, values, tail = tail.append(line)
+            if self._file.try_write(statement, values):
+                self._tails[claim] = tail
+                return tail.position
 
         def insert(db: Connection) -> Tail:
-            if not (tail := self._tails.get(claim)):
-                raise ClaimLost.of(claim.session_id)
+            key = self._held(db, claim)
+            statement, values, tail = self._tails[claim].append(line)
+            db.execute(statement, values)
             if record:
                 db.execute(
                     "UPDATE sessions SET user = ?, cwd = ?, updated_at = ?, record = ?"
                     " WHERE key = ?",
-                    (*_columns(record), tail.key),
+                    (*_columns(record), key),
                 )
-            return tail.appended(db, line)
+            return tail
 
-        tail = self._tails[claim] = await self._file.run(insert, WRITE if record else None)
+        tail = self._tails[claim] = await self._file.run(insert, write=True)
         return tail.position
 
     async def compact(self, claim: Claim, parts: Mapping[str, Entry], *, wipe: bool) -> None:
@@ -118,9 +124,9 @@ class SqliteStore:
                 ((key, pack(name), padded(part.to_bytes())) for name, part in parts.items()),
             )
             db.execute("UPDATE sessions SET compacted = ? WHERE key = ?", (position, key))
-            return Tail(claim, key, self._owners.me, position)
+            return Tail(self._tails[claim].holder, position)
 
-        self._hold(await self._file.run(rewrite, WRITE))
+        self._tails[claim] = await self._file.run(rewrite, write=True)
         if wipe:
             await self._file.wipe()
 
@@ -132,7 +138,7 @@ class SqliteStore:
             db.execute("DELETE FROM letters WHERE session = ?", (key,))
             db.execute("DELETE FROM sessions WHERE key = ?", (key,))
 
-        await self._file.run(remove, WRITE)
+        await self._file.run(remove, write=True)
         self._tails.pop(claim, None)
         await self._file.wipe()
 
@@ -145,13 +151,13 @@ class SqliteStore:
                 log.parts = {unpack(name): Entry.from_bytes(body) for name, body in list(parts)}
             return log
 
-        return await self._file.run(select, READ)
+        return await self._file.run(select, write=False)
 
     async def follow(self, session_id: str, after: int) -> Log:
         def has_passed(db: Connection) -> bool:
             return end_of_log(db, *_find(db, session_id, "key, compacted")) > after
 
-        while not await self._file.run(has_passed, READ):
+        while not await self._file.run(has_passed, write=False):
             await asyncio.sleep(POLL_INTERVAL)
         return await self.read(session_id, after)
 
@@ -160,7 +166,7 @@ class SqliteStore:
             (key,) = _find(db, session_id, "key")
             db.execute("INSERT INTO letters VALUES (NULL, ?, ?)", (key, padded(b":" + letter)))
 
-        await self._file.run(insert, WRITE)
+        await self._file.run(insert, write=True)
 
     async def receive(self, claim: Claim) -> Sequence[bytes]:
         def look(db: Connection) -> list[bytes]:
@@ -174,8 +180,8 @@ class SqliteStore:
             return letters
 
         while claim in self._tails:
-            if await self._file.run(look, READ):
-                return await self._file.run(take, WRITE)
+            if await self._file.run(look, write=False):
+                return await self._file.run(take, write=True)
             await asyncio.sleep(POLL_INTERVAL)
         raise ClaimLost.of(claim.session_id)
 
@@ -189,9 +195,9 @@ class SqliteStore:
             rows = db.execute(f"{_RECORDS} {clauses}", values).fetchall()
             return [record_of(row) for row in rows]
 
-        return await self._file.run(select, READ)
+        return await self._file.run(select, write=False)
 
-    def _take(self, db: Connection, session_id: str) -> Tail:
+    def _take(self, db: Connection, session_id: str) -> tuple[Claim, Tail]:
         owners = self._owners
         key, owner, fence, compacted = _find(db, session_id, "key, owner, fence, compacted")
         if not owners.me:
@@ -206,11 +212,12 @@ class SqliteStore:
         db.execute(
             "UPDATE sessions SET owner = ?, fence = ? WHERE key = ?", (owners.me, self._fence, key)
         )
-        return Tail(Claim(session_id, self._fence), key, owners.me, end_of_log(db, key, compacted))
+        tail = Tail((key, self._fence, owners.me), end_of_log(db, key, compacted))
+        return Claim(session_id, self._fence), tail
 
-    def _hold(self, tail: Tail) -> Claim:
-        self._tails[tail.claim] = tail
-        return tail.claim
+    def _hold(self, claim: Claim, tail: Tail) -> Claim:
+        self._tails[claim] = tail
+        return claim
 
     def _held(self, db: Connection, claim: Claim) -> int:
         """Return the key of the session that `claim` still holds."""

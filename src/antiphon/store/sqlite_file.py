@@ -6,7 +6,7 @@ import asyncio
 import os
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Final, TypeVar
@@ -24,9 +24,8 @@ PAGE_SIZE: Final = 2048  # a commit writes whole pages, and most commits are sma
 PAGE_ROOM: Final = PAGE_SIZE - 4  # in an overflow page
 LOCK_PATIENCE: Final = 10.0  # seconds to wait for another process's transaction
 WIPE_PATIENCE: Final = 1.0  # seconds to wait for its readers, before wiping in the background
-
-READ: Final = "BEGIN"
-WRITE: Final = "BEGIN IMMEDIATE"
+_BURST_GAP: Final = 0.001  # commits that are closer than this are a burst
+_BURST_LENGTH: Final = 0.01  # short, since an open read holds up checkpoints and wipes
 
 # A padded column comes last in its row.
 _SCHEMA: Final = f"""
@@ -81,30 +80,52 @@ class SqliteFile:
         self.path = path
         self._power_safe = power_safe
         self._db: sqlite3.Connection | None = None
+        self._burst: sqlite3.Cursor | None = None
+        self._written_at = 0.0
         self._opened = ExitStack()
         self._wiping: asyncio.Task[None] | None = None
 
-    async def run(self, work: Callable[[sqlite3.Connection], T], begin: str | None) -> T:
-        """Do `work` in one transaction. If this is cancelled or fails, nothing was written.
-
-        `begin` is `READ`, `WRITE`, or None for work of one statement.
-        """
-        deadline = None
+    async def run(self, work: Callable[[sqlite3.Connection], T], *, write: bool) -> T:
+        """Do `work` in one transaction. If this is cancelled or fails, nothing was written."""
+        self._end_burst()
+        deadline = time.monotonic() + LOCK_PATIENCE
         pause = 0.001
         while True:
             try:
                 db = self._db or self._open()
-                if begin is None:
-                    return work(db)
-                db.execute(begin)
+                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 with db:
                     return work(db)
             except (sqlite3.Error, OSError, *_DAMAGE) as error:
-                deadline = deadline or time.monotonic() + LOCK_PATIENCE
                 if not is_busy(error) or time.monotonic() > deadline:
                     raise self._failure(self._cause(error)) from error
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, 0.01)
+
+    def try_write(self, statement: str, values: Sequence[object]) -> bool:
+        """Commit a statement that changes one row, if nothing is in the way. Else use `run`."""
+        if not self._db:
+            return False
+        try:
+            written = self._cursor.execute(statement, values).rowcount == 1
+        except sqlite3.Error:
+            return False
+        if not self._burst:
+            before, self._written_at = self._written_at, time.monotonic()
+            if self._written_at - before < _BURST_GAP:
+                self._begin_burst(self._db)
+        return written
+
+    def _begin_burst(self, db: sqlite3.Connection) -> None:
+        """Leave a read open for a moment, which spares each commit four of its six lock calls."""
+        with suppress(sqlite3.Error):
+            self._burst = db.execute("SELECT 1 FROM sqlite_master")
+            asyncio.get_running_loop().call_later(_BURST_LENGTH, self._end_burst)
+
+    def _end_burst(self) -> None:
+        if self._burst:
+            self._burst.close()
+            self._burst = None
 
     async def wipe(self) -> None:
         """Leave nothing that was deleted in the file or its WAL.
@@ -123,6 +144,7 @@ class SqliteFile:
         """Close the file, and return whether every wipe was finished."""
         wiping, self._wiping = self._wiping, None
         wiped = not wiping or (wiping.done() and not wiping.cancelled()) or self._empty_wal()
+        self._end_burst()
         self._db = None
         self._opened.close()
         if wiping and wiping.cancel():
@@ -136,6 +158,7 @@ class SqliteFile:
             pause = min(pause * 2, 0.1)
 
     def _empty_wal(self) -> bool:
+        self._end_burst()
         with suppress(sqlite3.Error):  # such as a full disk, which a later try may find mended
             if self._db:
                 return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
@@ -160,7 +183,7 @@ class SqliteFile:
                 PRAGMA journal_size_limit = {16 << 20};
             """)
             if is_new:
-                db.execute(WRITE)
+                db.execute("BEGIN IMMEDIATE")
                 with db:
                     if self._is_new(db):  # unless another process got there first
                         for statement in _SCHEMA.split(";"):
@@ -169,7 +192,7 @@ class SqliteFile:
             db.close()
             raise
         self._opened.enter_context(kept_open(db, self.path))
-        self._db = db
+        self._db, self._cursor = db, db.cursor()
         return db
 
     def _is_new(self, db: sqlite3.Connection) -> bool:

@@ -11,39 +11,36 @@ from typing import Final
 
 from msgspec import DecodeError, Struct
 
-from antiphon.store.contract import Claim, ClaimLost, Entry, Log
+from antiphon.store.contract import Entry, Log
 from antiphon.store.sqlite_file import PAGE_ROOM, padded
 
 _SPAN: Final = 2**32  # a row's id is its session's key times this, plus its first entry's position
 _ROW_ROOM: Final = 2 * PAGE_ROOM
+_ROW: Final = padded(b"") + b"%%-%db" % _ROW_ROOM  # a format that fills the room with spaces
 
-_HELD: Final = "EXISTS (SELECT 1 FROM sessions WHERE key = ?3 AND fence = ?4 AND owner = ?5)"
-_ADD_ROW: Final = f"INSERT INTO entries SELECT ?1, ?2 WHERE {_HELD}"
-_FILL_ROW: Final = f"UPDATE entries SET body = ?2 WHERE id = ?1 AND {_HELD}"
+_HELD: Final = "EXISTS (SELECT 1 FROM sessions WHERE key = ?1 AND fence = ?2 AND owner = ?3)"
+_ADD_ROW: Final = f"INSERT INTO entries SELECT ?4, ?5 WHERE {_HELD}"
+_FILL_ROW: Final = f"UPDATE entries SET body = ?5 WHERE id = ?4 AND {_HELD}"
 
 
 class Tail(Struct, frozen=True, gc=False):
     """The end of a log, as the holder of its claim remembers it."""
 
-    claim: Claim
-    key: int
-    owner: str | None
+    holder: tuple[int, int, str | None]  # the session's key, the claim's fence, and the owner
     position: int
     row_id: int = 0  # of a row that has room,
     lines: bytes = b""  # and what it holds
 
-    def appended(self, db: Connection, line: bytes) -> Tail:
-        """Add an entry in one statement, and return the tail that follows if that is committed."""
-        position = self.position + 1
+    def append(self, line: bytes) -> tuple[str, tuple[object, ...], Tail]:
+        """Return a statement, its values, and the tail that follows if that changes a row."""
+        holder, position = self.holder, self.position + 1
         if self.lines and len(self.lines) + len(line) < _ROW_ROOM:
             statement, row_id, lines = _FILL_ROW, self.row_id, self.lines + b"\n" + line
         else:
-            statement, row_id, lines = _ADD_ROW, self.key * _SPAN + position, line
-        values = row_id, padded(lines.ljust(_ROW_ROOM)), self.key, self.claim.fence, self.owner
-        if not db.execute(statement, values).rowcount:
-            raise ClaimLost.of(self.claim.session_id)
-        kept = lines if len(lines) < _ROW_ROOM else b""
-        return Tail(self.claim, self.key, self.owner, position, row_id, kept)
+            statement, row_id, lines = _ADD_ROW, holder[0] * _SPAN + position, line
+        if len(lines) >= _ROW_ROOM:
+            return statement, (*holder, row_id, padded(lines)), Tail(holder, position)
+        return statement, (*holder, row_id, _ROW % lines), Tail(holder, position, row_id, lines)
 
 
 def end_of_log(db: Connection, key: int, compacted: int) -> int:
