@@ -159,9 +159,12 @@ class Turns:
         try:
             if self._taking:  # it shares this ending, so its echo has to come first
                 await self._taken(self._taking)
+            hosted = self._worker.hosted
+            hosted.audience.hurry()  # so that clients read the answer while its end is stored
             data = self._worker.changed_data()
             idle, frame = self._lane.enter_encoded(status)
-            await self._worker.hosted.commit(Entry([idle], {}, data), [frame])
+            await hosted.commit(Entry([idle], {}, data), [frame])
+            hosted.audience.hurry()
         except Exception as error:
             logger.error("Could not store the end of a turn: %s", error)
             self._lane.report(failure(RequestError.of(error)))

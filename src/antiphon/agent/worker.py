@@ -51,6 +51,7 @@ class SessionWorker:
         self.session = AgentSession(self._scope, caller, setup)
         self._lifespan = Lifespan(declared.on_open, declared.on_close, self.session)
         self.turns = Turns(declared, self._lane)
+        self.prompt = self.turns.prompt
 
     async def open(self) -> None:
         state = self._lane.state
@@ -121,9 +122,6 @@ class SessionWorker:
         finally:
             await self.tasks.close(timeout=0.1)
             self.hosted.closed = True
-
-    def prompt(self, call: Call) -> None:
-        self.turns.prompt(call)
 
     def cancel(self, notification: v2.CancelSessionNotification) -> None:
         if notification.session_id == self.hosted.id:

@@ -103,8 +103,11 @@ class Inbox:
         return session
 
     def update(self, notification: v2.SessionNotification, frame: bytes | None) -> None:
-        session_id, update = notification.session_id, notification.update
-        session = self.sessions.get(session_id) or self._session(session_id)
+        update = notification.update
+        try:
+            session = self.sessions[notification.session_id]
+        except KeyError:
+            session = self._session(notification.session_id)
         if type(update) in _ABOUT_CHILDREN:
             self._track_children(session, update)
         session._view.receive(update, frame)

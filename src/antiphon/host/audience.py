@@ -53,6 +53,10 @@ class Audience:
                 copy.withdraw()
                 self._put(question)
 
+    def hurry(self) -> None:
+        for caller in self.callers:
+            caller.peer.hurry()
+
     def unheard(self, notification: v2.SessionNotification) -> None:
         """Keep a notice that nobody was there for. All else can be told from the state."""
         if type(notification.update) is v2.Notice:

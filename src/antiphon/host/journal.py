@@ -56,7 +56,7 @@ class Journal:
         self._flush_timer: asyncio.TimerHandle | None = None
         self._quiet_timer: asyncio.TimerHandle | None = None
         self._pending: list[v2.SessionNotification] = []
-        self._log_bytes = 0
+        self.added_bytes = self._compacted_bytes = 0
         # What the log holds and the parts do not.
         self._changed: defaultdict[str, dict[int, Item]] = defaultdict(dict)
         self._last_changed: Item | None = None
@@ -80,7 +80,7 @@ class Journal:
             if item:
                 changed[item.index] = item
         self._pending.append(notification)
-        self._log_bytes += size
+        self.added_bytes += size
         if not self._flush_timer:
             self._flush_soon()
 
@@ -99,7 +99,8 @@ class Journal:
     def must_wipe(self) -> bool:
         """Whether text was replaced that should not wait for the session to be quiet."""
         return self._has_erased() and (
-            self._log_bytes > _STALE_BYTES or (self._wipes_at_once and not self.tree.root.busy)
+            self.added_bytes - self._compacted_bytes > _STALE_BYTES
+            or (self._wipes_at_once and not self.tree.root.busy)
         )
 
     async def compact(self) -> None:
@@ -171,7 +172,7 @@ class Journal:
             self.record = structs.replace(self.record, updated_at=self._used_at)
         changed, unsaved, outputs = self._changed, self._unsaved, outputs_of(self._changed)
         self._changed, self._last_changed, self._unsaved = defaultdict(dict), None, Entry()
-        self._log_bytes = 0
+        self._compacted_bytes = self.added_bytes
         for state in self.tree.states.values():
             state.erased = False
         try:

@@ -48,7 +48,7 @@ class HostedSession:
         self._commits = Turnstile()
         self.in_order = self._commits.in_order
         """Run a step once all that was emitted or committed before it has been sent."""
-        self._unpaced_bytes = 0
+        self._breathe_at_bytes = _BREATH_BYTES
         self._breathe_at = 0.0
 
     @property
@@ -77,12 +77,10 @@ class HostedSession:
             self.in_order(partial(self._publish, notification, frame))
             return True
         self._publish(notification, frame)
-        return self._unpaced_bytes > _BREATH_BYTES or monotonic() > self._breathe_at
+        return self.journal.added_bytes > self._breathe_at_bytes or monotonic() > self._breathe_at
 
     def _publish(self, notification: v2.SessionNotification, frame: bytes) -> None:
-        size = len(frame)
-        self._unpaced_bytes += size
-        self.journal.add(notification, size)
+        self.journal.add(notification, len(frame))
         callers = self.audience.callers
         for caller in callers:
             caller.client.update(notification, frame)
@@ -101,7 +99,7 @@ class HostedSession:
         await self.published()
         await asyncio.sleep(0)
         await self.audience.keep_pace()
-        self._unpaced_bytes = 0
+        self._breathe_at_bytes = self.journal.added_bytes + _BREATH_BYTES
         self._breathe_at = monotonic() + _BREATH_SECONDS
 
     def ask(self, question: Call) -> None:

@@ -25,7 +25,7 @@ from antiphon.protocol.errors import (
 from antiphon.protocol.frames import Envelope, Oversized, RequestId
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import Method
-from antiphon.transport import Transport
+from antiphon.transport import Flushable, Transport
 
 logger = logging.getLogger("antiphon.rpc")
 
@@ -57,6 +57,7 @@ class Peer:
         self._trivial_bytes = limits.trivial_bytes
         self._deaf_bytes = 4 * (limits.message_bytes + limits.backlog_bytes)
         self._send = transport.send
+        self._flush = transport.flush if isinstance(transport, Flushable) else None
         self._ids = count()
         self._sent: dict[RequestId, Call] = {}
         self._received: dict[RequestId, Call] = {}
@@ -138,6 +139,11 @@ class Peer:
             frame = frames.error_frame(request_id, problem)
         self._send(frame)
 
+    def hurry(self) -> None:
+        """Let the other end get on with what was sent, unless more answers may join it."""
+        if self._flush and not self._received:
+            self._flush()
+
     # Receiving
 
     def input_ended(self, reason: ConnectionClosed) -> None:
@@ -152,14 +158,13 @@ class Peer:
 
     def frames_received(self, batch: list[bytes]) -> None:
         for frame in batch:
-            usual, size = None, len(frame)
-            if size > _BELOW_USUAL:
-                try:
-                    usual = self._decode_usual(frame)
-                    if size > self._trivial_bytes:
-                        self.limits.check(frame, usual.params)
-                except _UNREADABLE:
-                    usual = None
+            try:
+                size = len(frame)
+                usual = self._decode_usual(frame) if size > _BELOW_USUAL else None
+                if size > self._trivial_bytes and usual:
+                    self.limits.check(frame, usual.params)
+            except _UNREADABLE:
+                usual = None
             try:
                 if usual is None:
                     self._receive(frame)

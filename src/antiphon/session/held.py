@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Final
+from typing import Any, Final
 
 from antiphon.protocol.call import Call
 from antiphon.protocol.errors import INTERNAL_ERROR, RequestError
@@ -55,10 +55,14 @@ class Retries:
             calls.append(call)
             call.on_withdraw = calls[0].withdraw  # CANCEL-2
             return None
-        self._calls[key] = [call]
+        self._calls[key] = calls = [call]
+        answer: Any = call.on_finish
 
         def answer_all(outcome: object) -> None:
-            for each in self._calls.pop(key):
-                each.finish(outcome)
+            del self._calls[key], calls[0]
+            answer(outcome)
+            for retry in calls:
+                retry.finish(outcome)
 
-        return call.relayed(call.method, call.params, answer_all)
+        call.on_finish = answer_all
+        return call

@@ -27,6 +27,13 @@ class Pausable(Protocol):
     def resume_reading(self) -> None: ...
 
 
+@runtime_checkable
+class Flushable(Protocol):
+    """A transport that joins frames, and can be told to write them now."""
+
+    def flush(self) -> None: ...
+
+
 class Transport(Protocol):
     def start(self, receiver: Receiver, max_frame: int) -> None: ...
 

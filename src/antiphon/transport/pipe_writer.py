@@ -21,6 +21,7 @@ from antiphon.transport.pipe_reader import PIPE_SIZE, can_poll, post
 # With a GIL switch of 5 ms on top, a line waits well under the 20 ms that we promise.
 _TICK = 0.008
 _STALE = 0.002
+_BATCH = 24  # lines: enough to be worth a write, and the reader can begin while more are made
 _PARK_AFTER = 1.0  # an idle process does not wake
 
 
@@ -31,17 +32,15 @@ class PipeWriter:
         self._fd = fd
         self._on_break = on_break
         self._loop = asyncio.get_running_loop()
-        self._polled = can_poll(fd)
+        self._polled = self._loop_writes = self._narrow = can_poll(fd)
         self._lines: list[bytes] = []
         self._unwritten: deque[bytes | memoryview] = deque()
         self._queued = 0  # changed only by the loop
         self._written = 0  # changed only under the lock
         self._lock = threading.Lock()
-        self._scheduled = False
         self._due = False  # a line waits for the flush
         self._due_since = 0.0
         self._at_once = False
-        self._narrow = self._polled
         self._parked = False
         self._closing = False
         # A bare lock, released to wake the thread. Each tick takes the GIL from the loop, and an
@@ -61,25 +60,21 @@ class PipeWriter:
         self._lines.append(line)
         self._queued += len(line) + 1
         if self._due:
+            if len(self._lines) == _BATCH:
+                self.flush()
             return
         if self._at_once:
             self._at_once = False
-            self._flush()
+            self.flush()
             return
         self._due, self._due_since = True, monotonic()
-        self.flush_soon()
+        self._loop.call_soon(self._flush_when_due)
         if self._parked:
             self._wake()
 
     def hurry_next(self) -> None:
         """Write the next line at once, since more seldom follow it."""
         self._at_once = True
-
-    def flush_soon(self) -> None:
-        """Write behind the callbacks that are ready now, so that what they send goes out too."""
-        if not self._scheduled:
-            self._scheduled = True
-            self._loop.call_soon(self._flush)
 
     async def drain(self) -> None:
         while self.backlog > HIGH_WATER and not self._closing:
@@ -88,27 +83,32 @@ class PipeWriter:
 
     async def close(self, timeout: float) -> None:
         """Write the rest and close the pipe. Past `timeout` the thread is left to finish that."""
-        self._closing = True
+        self._closing, self._loop_writes = True, False
         self._progress.set()
         self._wake()
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._finished.wait()
 
-    def _flush(self) -> None:
-        self._scheduled = self._due = False
+    def _flush_when_due(self) -> None:
+        self._due = False
+        self.flush()
+
+    def flush(self) -> None:
+        """Write now what would be written in the next pass of the loop."""
         if not self._lines:
             return
-        if self._polled and not self._closing and self._lock.acquire(False):
+        if self._loop_writes and self._lock.acquire(False):
             try:
                 self._write()
             finally:
                 self._lock.release()
             self._progress.set()
+            if not self._unwritten:
+                return
         elif self._finished.is_set():
             self._lines.clear()
-        if self._lines or self._unwritten:
-            self._wake()
+        self._wake()
 
     def _wake(self) -> None:
         if self._alarm.locked():  # only the loop releases it

@@ -22,10 +22,9 @@ class PipeTransport:
         self._writer = PipeWriter(write_fd, self._output_broke)
         self._ended = False
         self.send = self._writer.send
+        self.flush = self._writer.flush
         self.drain = self._writer.drain
-        # What input leads to is one line from a client, and many from an agent. Either way, it
-        # should not take another pass of the loop to go out.
-        self._after_input = self._writer.hurry_next if client else self._writer.flush_soon
+        self._client = client
 
     def start(self, receiver: Receiver, max_frame: int) -> None:
         self._receiver = receiver
@@ -49,7 +48,8 @@ class PipeTransport:
     def _data_received(self, data: bytes) -> None:
         if frames := self._splitter.feed(data) if data else self._splitter.finish():
             self._receiver.frames_received(frames)
-            self._after_input()
+            if self._client:  # what it sends next is a prompt or an answer, which the agent awaits
+                self._writer.hurry_next()
         if not data:
             self._hung_up("closed the connection")
 
