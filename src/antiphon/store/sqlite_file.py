@@ -188,6 +188,7 @@ class SqliteFile:
                     if self._is_new(db):  # unless another process got there first
                         for statement in _SCHEMA.split(";"):
                             db.execute(statement)
+            db.execute("PRAGMA schema_version").fetchall()  # a read, which makes the side files
         except BaseException:
             db.close()
             raise
