@@ -121,24 +121,48 @@ async def test_a_redirect_is_not_followed(scheme):
     assert len(requests) == 1
 
 
-@pytest.mark.parametrize("loopback", [True, False])
-async def test_a_proxy_is_used_except_for_loopback(url, monkeypatch, loopback):
+def use_proxy(monkeypatch, variable, value, *, loopback=False):
+    monkeypatch.setattr("antiphon.transport.network.address.is_loopback", lambda host: loopback)
+    for name in "http_proxy", "all_proxy", "no_proxy":
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv(variable, value)
+
+
+@pytest.mark.parametrize(
+    ("variable", "form", "loopback"),
+    [
+        ("http_proxy", "http://{}", True),
+        ("http_proxy", "http://{}/", False),
+        ("http_proxy", "ada:secret@{}", False),
+        ("all_proxy", "http://{}", False),
+    ],
+)
+async def test_a_proxy_is_used_except_for_loopback(url, monkeypatch, variable, form, loopback):
     requests = []
 
     async def refuse(reader, writer):
         requests.append(await reader.readuntil(b"\r\n\r\n"))
         writer.close()
 
-    monkeypatch.setattr("antiphon.transport.network.address.is_loopback", lambda host: loopback)
     async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
-        for name in "http_proxy", "https_proxy":
-            monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
-        monkeypatch.setenv("no_proxy", "")
+        value = form.format(f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        use_proxy(monkeypatch, variable, value, loopback=loopback)
         with nullcontext() if loopback else pytest.raises(antiphon.ConnectionClosed):
             async with antiphon.connect(url, token=TOKEN):
                 pass
 
     assert bool(requests) != loopback
+
+
+@pytest.mark.parametrize("form", ["socks5://ada:secret@{}", "http://ada:secret/more@{}"])
+async def test_an_unusable_proxy_is_named_without_its_password(url, monkeypatch, form):
+    use_proxy(monkeypatch, "http_proxy", form.format(url.split("/")[2]))
+
+    with pytest.raises(antiphon.InvalidValue, match="HTTP_PROXY") as raised:
+        async with antiphon.connect(url, token=TOKEN):
+            pass
+
+    assert "secret" not in str(raised.value)
 
 
 async def test_a_urls_query_is_in_no_log_or_error(scheme, caplog):

@@ -27,6 +27,8 @@ def refusal(url: str, status: int) -> ConnectionClosed:
         return Denied(f"{url} refused the token (401). Give it as token= or in ANTIPHON_TOKEN")
     if status == 403:
         return Denied(f"{url} refused the connection (403). It may not go by that host name")
+    if status == 407:
+        return Denied(f"The proxy for {url} wants a user and password in its URL (407)")
     if 300 <= status < 400:
         return Denied(f"{url} redirects ({status}), and a token is never sent on. Use the new URL")
     return ConnectionClosed(f"{url} answered with HTTP status {status}")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ipaddress
-from urllib.parse import parse_qs, urlsplit
+from contextlib import suppress
+from urllib.parse import SplitResult, parse_qs, urlsplit
 
 from antiphon.protocol.errors import InvalidValue
 from antiphon.settings import token_setting
@@ -14,19 +15,16 @@ class Address:
     """`url` may be the endpoint's or the page's. The page's can bring its token in the fragment."""
 
     def __init__(self, url: str, token: str | None) -> None:
-        try:
-            parts = urlsplit(url.strip())
-            valid = parts.scheme in ("ws", "wss", "http", "https") and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid or not parts.hostname or parts.username is not None:
+        parts = _split(url, "ws", "wss", "http", "https")
+        if not parts or parts.username is not None:
             raise InvalidValue("expected ws://, wss://, http:// or https://, then a host", "url")
         path = f"{parts.path.rstrip('/')}/acp" if parts.path[-1:] in ("", "/") else parts.path
         self.url = parts._replace(path=path, fragment="").geturl()
         self.name = parts._replace(path=path, query="", fragment="").geturl()
         """The URL without the parts that can hold a secret."""
         self.is_websocket = parts.scheme.startswith("ws")
-        self.is_loopback = is_loopback(parts.hostname)
+        self.proxy = None if is_loopback(str(parts.hostname)) else _proxy_for(parts)
+        """Never one for loopback, where it would see a token that needs no TLS."""
         self.cookies: dict[str, str] = {}  # kept across connections, for load balancers
         self._token = token_setting(token or parse_qs(parts.fragment).get("token", [None])[0])
 
@@ -43,6 +41,29 @@ class Address:
         for header in set_cookie_headers:
             name, _, value = header.partition(";")[0].partition("=")
             self.cookies[name.strip()] = value.strip()
+
+
+def _proxy_for(target: SplitResult) -> str | None:
+    """Chosen here, since each transport's library reads the variables in its own way."""
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies = getproxies()
+    kind = "https" if target.scheme in ("https", "wss") else "http"
+    kind = kind if kind in proxies else "all"
+    if not (url := proxies.get(kind)) or proxy_bypass(target.netloc):
+        return None
+    parts = _split(url if "://" in url else f"http://{url}", "http", "https")
+    if not parts:  # not quoted, since it can hold a password
+        raise InvalidValue("expected http:// or https://, then a host", f"{kind.upper()}_PROXY")
+    return f"{parts.scheme}://{parts.netloc}"
+
+
+def _split(url: str, *schemes: str) -> SplitResult | None:
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            return parts
+    return None
 
 
 def is_loopback(host: str) -> bool:

@@ -9,8 +9,7 @@ from collections import Counter, deque
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, Final
-from urllib.parse import quote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import quote
 
 import aiohttp
 
@@ -218,12 +217,11 @@ class _Connector(aiohttp.TCPConnector):
 
 @asynccontextmanager
 async def open_transport(address: Address, max_frame: int) -> AsyncIterator[Transport]:
-    parts = urlsplit(address.url)
-    direct = address.is_loopback or proxy_bypass(parts.netloc)  # a proxy would see the token
-    tls = parts.scheme != "https" or ssl.create_default_context()  # reads SSL_CERT_FILE now
+    # aiohttp's own context has read SSL_CERT_FILE already, on import.
+    tls = ssl.create_default_context() if address.url.startswith("https") else True
     async with aiohttp.ClientSession(
         connector=_Connector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=tls),
-        proxy=None if direct else getproxies().get(parts.scheme),
+        proxy=address.proxy,
         # A quiet stream has a comment every 15 s.
         timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENCE_TIMEOUT),
         cookie_jar=aiohttp.DummyCookieJar(),

@@ -70,7 +70,7 @@ async def open_transport(address: Address, max_frame: int) -> AsyncIterator[Tran
         socket = await _Connect(
             address.url,
             additional_headers=address.headers,
-            proxy=None if address.is_loopback else True,
+            proxy=address.proxy,
             compression=None,
             # Up to here, too long a message costs only itself.
             max_size=2 * max_frame + BATCH_BYTES,
@@ -80,7 +80,7 @@ async def open_transport(address: Address, max_frame: int) -> AsyncIterator[Tran
         )
     except InvalidStatus as error:
         raise refusal(address.name, error.response.status_code) from None
-    except (OSError, EOFError, ImportError, WebSocketException) as error:  # SOCKS needs a library
+    except (OSError, EOFError, WebSocketException) as error:
         cause = str(error) or type(error).__name__
         raise ConnectionClosed(f"Cannot connect to {address.name}: {cause}") from None
     assert socket.response
