@@ -120,7 +120,9 @@ async def test_entries_of_any_size_read_back_from_any_position_under_any_owner(p
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's open file description locks")
-async def test_a_tool_that_reads_the_files_loses_no_later_commit(path, opened):
+async def test_a_tool_that_reads_the_files_loses_no_later_commit(path, opened, monkeypatch):
+    monkeypatch.delattr("fcntl.F_OFD_SETLK", raising=False)  # as in conda's Python
+
     async def position_for_another_process():
         async with rival(path) as other:
             position = await other.ask("store.read('s')")
@@ -157,6 +159,16 @@ async def test_commits_in_a_burst_are_seen_by_others_and_see_theirs(path, opened
         await ours.append(writers[0][1], Entry())
     await theirs.delete(writers[1][1])
     assert logs["theirs"][-1].data.encode() not in bytes_on_disk(path)
+
+
+async def test_a_burst_that_never_yields_leaves_the_wal_bounded(path, opened, monkeypatch):
+    monkeypatch.setattr(sqlite_file, "_BURST_GAP", 0.002)
+    monkeypatch.setattr(sqlite_file, "_BURST_LENGTH", 0.002)
+    store = opened(path)
+    claim = await store.create(RECORD)
+    for _ in range(3000):
+        await store.append(claim, Entry(data="x" * 12_000))
+    assert os.path.getsize(f"{path}-wal") < 20 << 20
 
 
 async def test_wiped_text_leaves_no_copy_however_rows_were_moved(path, opened):

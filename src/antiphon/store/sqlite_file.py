@@ -81,7 +81,7 @@ class SqliteFile:
         self._power_safe = power_safe
         self._db: sqlite3.Connection | None = None
         self._burst: sqlite3.Cursor | None = None
-        self._written_at = 0.0
+        self._written_at = 0.0  # in a burst, when it began
         self._opened = ExitStack()
         self._wiping: asyncio.Task[None] | None = None
 
@@ -110,10 +110,13 @@ class SqliteFile:
             written = self._cursor.execute(statement, values).rowcount == 1
         except sqlite3.Error:
             return False
+        now = time.monotonic()
         if not self._burst:
-            before, self._written_at = self._written_at, time.monotonic()
-            if self._written_at - before < _BURST_GAP:
+            if now - self._written_at < _BURST_GAP:
                 self._begin_burst(self._db)
+            self._written_at = now
+        elif now - self._written_at > _BURST_LENGTH:  # a writer that never yields starves the timer
+            self._end_burst()
         return written
 
     def _begin_burst(self, db: sqlite3.Connection) -> None:

@@ -18,6 +18,7 @@ from typing import Final
 
 # The start and length of the read lock that every open connection has, by the file's suffix.
 _IN_USE: Final = {"": (0x40000002, 510), "-shm": (128, 1)}
+_F_OFD_SETLK: Final = 37  # a Python built against old headers, such as conda's, lacks the name
 
 
 @contextmanager
@@ -30,7 +31,7 @@ def kept_open(db: Connection, path: Path) -> Iterator[None]:
 
             def lock(fd: int, kind: int, span: tuple[int, int]) -> None:
                 with suppress(OSError):  # not every sandbox has them
-                    fcntl.fcntl(fd, fcntl.F_OFD_SETLK, struct.pack("hhqqi", kind, 0, *span, 0))
+                    fcntl.fcntl(fd, _F_OFD_SETLK, struct.pack("hhqqi", kind, 0, *span, 0))
 
             for suffix, span in _IN_USE.items():
                 fd = os.open(f"{path}{suffix}", os.O_RDONLY)

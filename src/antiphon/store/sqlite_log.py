@@ -18,9 +18,10 @@ _SPAN: Final = 2**32  # a row's id is its session's key times this, plus its fir
 _ROW_ROOM: Final = 2 * PAGE_ROOM
 _ROW: Final = padded(b"") + b"%%-%db" % _ROW_ROOM  # a format that fills the room with spaces
 
-_HELD: Final = "EXISTS (SELECT 1 FROM sessions WHERE key = ?1 AND fence = ?2 AND owner = ?3)"
-_ADD_ROW: Final = f"INSERT INTO entries SELECT ?4, ?5 WHERE {_HELD}"
-_FILL_ROW: Final = f"UPDATE entries SET body = ?5 WHERE id = ?4 AND {_HELD}"
+# Both take the same values. Numbering them would make Python 3.12.0 to 3.12.3 warn.
+_HELD: Final = "EXISTS (SELECT 1 FROM sessions WHERE key = ? AND fence = ? AND owner = ?)"
+_ADD_ROW: Final = f"INSERT INTO entries (body, id) SELECT ?, ? WHERE {_HELD}"
+_FILL_ROW: Final = f"UPDATE entries SET body = ? WHERE id = ? AND {_HELD}"
 
 
 class Tail(Struct, frozen=True, gc=False):
@@ -39,8 +40,8 @@ class Tail(Struct, frozen=True, gc=False):
         else:
             statement, row_id, lines = _ADD_ROW, holder[0] * _SPAN + position, line
         if len(lines) >= _ROW_ROOM:
-            return statement, (*holder, row_id, padded(lines)), Tail(holder, position)
-        return statement, (*holder, row_id, _ROW % lines), Tail(holder, position, row_id, lines)
+            return statement, (padded(lines), row_id, *holder), Tail(holder, position)
+        return statement, (_ROW % lines, row_id, *holder), Tail(holder, position, row_id, lines)
 
 
 def end_of_log(db: Connection, key: int, compacted: int) -> int:
