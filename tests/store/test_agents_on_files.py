@@ -10,6 +10,8 @@ import pytest
 
 from antiphon.protocol import v2
 from antiphon.protocol.errors import RequestError
+from antiphon.store import Entry
+from antiphon.store.sqlite import SqliteStore
 from tests.support.stores import bytes_on_disk, eventually
 
 
@@ -117,6 +119,22 @@ async def test_redacted_and_deleted_text_leaves_the_file_while_the_agent_runs(st
         assert b"password" not in bytes_on_disk(path)
         await agent.delete_session(session.id)
         assert b"drowssap" not in bytes_on_disk(path)
+
+
+async def test_a_resume_wipes_what_the_last_owner_redacted_but_left_in_the_log(start, path):
+    updates = [
+        v2.UserMessage("u", [v2.TextContent("Hello")]),
+        v2.AgentMessageChunk("m", v2.TextContent("hunter2")),
+        v2.AgentMessage("m", []),
+    ]
+    session_id = await stored_session(start, path)
+    store = SqliteStore(path)
+    entry = Entry([v2.SessionNotification(session_id, update) for update in updates])
+    await store.append(await store.claim(session_id), entry)
+    await store.close()
+    async with start(path) as agent:
+        await agent.resume_session(session_id)
+        assert b"hunter2" not in bytes_on_disk(path)
 
 
 async def test_mcp_secrets_are_neither_stored_nor_logged(start, path, tmp_path):

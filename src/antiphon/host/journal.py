@@ -109,7 +109,7 @@ class Journal:
     async def flush(self) -> None:
         """Commit now what would be committed soon. A failure is logged, and tried again."""
         self.record = titled(self.record, self.tree.root)
-        if self._has_pending:
+        if self._has_pending or self.must_wipe():  # the last owner may have died before its wipe
             await asyncio.shield(self._tasks.spawn(self._commit_pending()))
 
     async def close(self, *, save: bool = True) -> None:
