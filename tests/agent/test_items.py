@@ -1,11 +1,13 @@
 """Messages, tool calls, plans and the rest: streamed, replaced and redacted by id."""
 
 import pytest
+from msgspec import Raw
 
 import antiphon
 from antiphon import Custom, InvalidValue
 from antiphon.protocol import v2
 from antiphon.session.diff import text_diff
+from antiphon.store.sqlite import SqliteStore
 from tests.support.agents import wire_session
 
 
@@ -190,6 +192,24 @@ async def test_a_chunks_meta_is_sent_as_it_was_and_within_the_limits(connect, tm
         chunks = [update async for update in prompt if type(update) is v2.AgentMessageChunk]
         assert (await prompt).stop_reason == "end_turn"
     assert [chunk.meta or None for chunk in chunks] == [{"acme/tokens": [1, "\ufffd"]}, None]
+
+
+async def test_raw_json_in_a_chunks_meta_cannot_damage_the_log(connect, tmp_path):
+    store = SqliteStore(tmp_path / "sessions.db")
+    agent = antiphon.Agent("meta", store=store)
+
+    @agent.on_prompt
+    async def handler(turn):
+        for raw in b'{\n  "tokens": 1\n}', b"{cut off":
+            await turn.send(v2.AgentMessageChunk("m", v2.TextContent("a"), {"acme": Raw(raw)}))
+
+    async with connect(agent) as client:
+        session = await client.new_session(tmp_path)
+        assert (await session.prompt("go")).stop_reason == "error"
+        log = await store.read(session.id)
+    updates = [each.update for entry in log.entries for each in entry.updates]
+    metas = [update.meta for update in updates if type(update) is v2.AgentMessageChunk]
+    assert metas == [{"acme": {"tokens": 1}}]
 
 
 async def test_a_lone_surrogate_costs_only_itself(connect, tmp_path):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from msgspec import Raw, Struct
 
 from antiphon.protocol import v2
-from antiphon.protocol.codec import checked, encode
+from antiphon.protocol.codec import checked, decoder, encode
 from antiphon.session.items import Kind
 
 if TYPE_CHECKING:
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 Chunk: TypeAlias = v2.AgentMessageChunk | v2.AgentThoughtChunk
 Part: TypeAlias = "str | v2.ContentBlock"
 
+_NEWLINE: Final = ord("\n")
+_as_valid_json: Final = decoder(Raw).decode
+
 
 def as_block(part: Part) -> v2.ContentBlock:
     return v2.TextContent(str(part)) if isinstance(part, str) else checked(part, v2.ContentBlock)
@@ -23,10 +26,11 @@ def as_block(part: Part) -> v2.ContentBlock:
 
 def checked_chunk(chunk: Chunk) -> Chunk:
     """Like `checked`, but `_meta` is kept as JSON: nothing on this side reads a chunk's."""
-    if type(chunk.meta) is not dict:
+    # A `Raw` within it is encoded as it stands, so it may span lines or be no JSON at all.
+    if type(chunk.meta) is not dict or _NEWLINE in (meta := encode(chunk.meta)):
         return checked(chunk)
     copy = checked(type(chunk)(chunk.message_id, chunk.content))
-    copy.meta = cast("Any", Raw(encode(chunk.meta)))
+    copy.meta = _as_valid_json(meta)
     return copy
 
 
