@@ -148,3 +148,17 @@ async def test_why_a_hooks_own_connection_ended_stays_in_the_log(agent, hook, ca
             await meet_each_hook(client)
     assert raised.value.message == "Internal error: ConnectionClosed"
     assert "token=secret" in caplog.text
+
+
+async def test_a_job_that_cannot_be_announced_does_not_hold_up_the_close():
+    agent = antiphon.Agent("small", store=":memory:", limits=antiphon.Limits(message_bytes=4096))
+
+    @agent.on_prompt
+    async def reply(turn):
+        with pytest.raises(antiphon.InvalidValue, match="longer than the limit"):
+            turn.background("Too long" * 1000, lambda tool: forever())
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        assert (await session.prompt("go")).stop_reason == "end_turn"
+        await session.close()

@@ -232,3 +232,19 @@ async def test_a_store_that_never_answers_does_not_keep_the_agent_alive(agent, s
         await store.reached.wait()
     with pytest.raises(antiphon.ConnectionClosed):
         await prompt
+
+
+async def test_a_job_that_begins_while_its_session_closes_ends_with_it(agent, store):
+    sessions = []
+    agent.on_open(sessions.append)
+    agent.on_prompt(lambda turn: forever())
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        sessions[0].data["to be"] = "saved"
+        store.hold()
+        closing = asyncio.create_task(session.close())
+        await store.reached.wait()
+        job = sessions[0].background("Late", lambda tool: forever())
+        store.go()
+        await closing
+        assert job.done

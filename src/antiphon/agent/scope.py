@@ -91,7 +91,6 @@ class Activity(Scope):
         self.error: BaseException | None = None
         self.children: list[Activity] = []  # those it waits for, which stop with it (SUB-9)
         self._items: list[tuple[str, str]] = []
-        lane.worker.activities.add(self)
 
     @property
     def _may_ask(self) -> bool:
@@ -103,7 +102,13 @@ class Activity(Scope):
 
     def launch(self, whole: Coroutine[Any, Any, None]) -> None:
         """Run `whole` in this activity's task. It has to end in `perform` or `discard`."""
-        self._task = self.lane.worker.loop.create_task(whole)
+        worker = self.lane.worker
+        worker.activities.add(self)
+        self._task = worker.loop.create_task(whole)
+
+    def hand_over(self) -> None:
+        """Leave the task to the worker, which cancels it on closing and logs its failure."""
+        self.lane.worker.tasks.adopt(self._task)
 
     async def perform(self, work: Callable[..., Awaitable[Any]], *arguments: Any) -> None:
         self._performing = True
@@ -118,7 +123,8 @@ class Activity(Scope):
             self.error = error
             if not is_refusal(error) and not isinstance(error, RequestError):
                 logger.exception("A handler failed in session %s", self.lane.id)
-        while self.cancelled and self._task.uncancel():
+        # Not `_task`, which an eager task has yet to be given.
+        while self.cancelled and (task := asyncio.current_task()) and task.uncancel():
             pass
         await self._conclude()
 
@@ -157,7 +163,7 @@ class Activity(Scope):
         if not self.concluding:
             logger.warning("A cancelled handler in session %s did not stop", self.lane.id)
             self.abandoned, self.publish = True, _muted
-            self.lane.worker.tasks.adopt(self._task)
+            self.hand_over()
             self.lane.worker.tasks.spawn(self._conclude())
 
     async def _conclude(self) -> None:

@@ -188,11 +188,7 @@ class Tool:
     ) -> Job[RunResult]:
         """Like `run`, but leave the program running as background work that a client may stop."""
         scope = Background(self._scope.lane)
-        try:
-            running = self._launch(scope, command, cwd, env)
-        except BaseException:
-            scope.discard()
-            raise
+        running = self._launch(scope, command, cwd, env)
         listed = v2.BackgroundTerminal(running.id)
         return scope.start(running.id, listed, lambda: stream(running, scope))
 

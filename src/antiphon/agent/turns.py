@@ -110,10 +110,10 @@ class Turns:
         request = call.params
         prompt = UserPrompt(new_id(), request.prompt, request.meta or {})
         echo = self._lane.notification(v2.UserMessage(prompt.message_id, request.prompt.copy()))
-        frame = update_frame(echo)
         keys = {request.idempotency_key: prompt.message_id} if request.idempotency_key else {}
+        hosted = self._worker.hosted
         try:
-            hosted = self._worker.hosted
+            frame = update_frame(echo)
             hosted.limits.check(frame, echo, _ECHO_SPARE)
             await hosted.commit(Entry([echo, *then], keys), [frame, *frames])
         except InvalidValue as error:

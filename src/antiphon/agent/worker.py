@@ -120,6 +120,8 @@ class SessionWorker:
         except (StoreError, InvalidValue) as error:
             logger.error("Could not store the data of session %s: %s", self.hosted.id, error)
         finally:
+            for activity in self.activities:  # begun since the stop, or left by one that was cut
+                activity.hand_over()
             await self.tasks.close(timeout=0.1)
             self.hosted.closed = True
 

@@ -167,7 +167,7 @@ class Registry:
                 await session.worker.stop()
                 await self._unload(session)
 
-        closing = [self._tasks.spawn(shut(session)) for session in self.open.values()]
+        closing = [self._tasks.spawn(shut(session)) for session in list(self.open.values())]
         if closing:
             await asyncio.wait(closing, timeout=CLOSE_PATIENCE)
         await self._tasks.close()
