@@ -52,7 +52,7 @@ def prose(part: Part, content: Content) -> Markup:
 
 
 def markdown_text(part: Part, text: str) -> Markup:
-    content = Content([v2.TextContent(text)])
+    content = Content.of([v2.TextContent(text)])
     return prose(part, part.kept.content if part.kept and part.kept.content == content else content)
 
 
