@@ -25,15 +25,17 @@ async def reply(turn):
     if turn.text == "ask":
         await turn.require("May I?")
     await turn.say(os.getenv("ANTIPHON_TOKEN") or os.getenv("ANTIPHON_WATCH_TOKEN") or "clean")
+
+agent.run()  # as in the manual's examples
 """
 
 
 @asynccontextmanager
 async def serving(folder, *arguments):
     (folder / "mine.py").write_text(APP)
-    pipe = subprocess.PIPE
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     server = await asyncio.create_subprocess_exec(
-        *ANTIPHON, "serve", "--port", "0", *arguments, cwd=folder, stdout=pipe, stderr=pipe
+        *ANTIPHON, "serve", "--port", "0", *arguments, cwd=folder, **pipes
     )
     try:
         server.url = (await server.stdout.readline()).decode().strip()

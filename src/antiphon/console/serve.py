@@ -8,6 +8,7 @@ import signal
 import sys
 from pkgutil import resolve_name
 from typing import TextIO
+from unittest.mock import patch
 
 from antiphon.agent.app import Agent
 from antiphon.console.output import remark
@@ -27,7 +28,9 @@ def host_of_command(command: list[str], store: str | None, offer_v2: bool | None
 def host_of_app(name: str, store: str | None) -> Host:
     sys.path.insert(0, os.getcwd())
     try:
-        agent = resolve_name(name)
+        # A module that ends in `agent.run()` would serve our stdin, and its import never return.
+        with patch.object(Agent, "run"):
+            agent = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InvalidValue(str(error), "--app") from error
     if not isinstance(agent, Agent):
