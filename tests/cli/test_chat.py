@@ -44,6 +44,13 @@ def test_a_turn_is_drawn_once_and_the_editor_leaves_no_trace(columns, flag):
         assert not screen.shows("Working") + screen.shows("```diff")
 
 
+def test_a_handlers_traceback_is_shown():
+    with chat("--", *agent_with("agent.on_prompt(lambda turn: tunr)")) as screen:
+        screen.answer(READY, "Go")
+        screen.expect("name 'tunr' is not defined")
+        assert screen.leave() == 0
+
+
 def test_a_long_message_reaches_the_scrollback_whole_and_once():
     with chat(*DEMO) as screen:
         screen.answer(READY, "/stream 6000")

@@ -256,5 +256,12 @@ def test_the_last_words_of_an_agent_are_shown_as_text():
     assert done.stderr.endswith("\na[bold]b\n")
 
 
+@pytest.mark.parametrize("flag", ["--v2", "--no-v2"])
+def test_a_handlers_traceback_is_shown(flag):
+    done = antiphon("run", "hi", flag, "--", *agent_with("agent.on_prompt(lambda turn: tunr)"))
+    assert done.returncode == 1
+    assert "NameError: name 'tunr' is not defined" in done.stderr
+
+
 def test_logging_in():
     assert antiphon("run", "hi", "--login", "key", "--", *NEEDS_LOGIN).stdout == "In\n"
