@@ -248,3 +248,21 @@ async def test_a_job_that_begins_while_its_session_closes_ends_with_it(agent, st
         store.go()
         await closing
         assert job.done
+
+
+async def test_a_notification_past_a_limit_is_refused_though_it_would_wait_for_a_commit(store):
+    agent = antiphon.Agent("small", store=store, limits=antiphon.Limits(message_bytes=4096))
+
+    @agent.on_prompt
+    async def reply(turn):
+        turn.session.data["to be"] = "saved"
+        store.hold()
+        saving = asyncio.create_task(turn.session.save())
+        await store.reached.wait()
+        store.go()
+        with pytest.raises(antiphon.InvalidValue, match="longer than the limit"):
+            await turn.notify("_acme/large", {"text": "x" * 4096})
+        await saving
+
+    async with antiphon.connect(agent) as client:
+        assert (await (await client.new_session()).prompt("go")).stop_reason == "end_turn"

@@ -17,7 +17,7 @@ from antiphon.host.turnstile import Place, Turnstile
 from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.errors import NotSupported
-from antiphon.protocol.frames import update_frame
+from antiphon.protocol.frames import notification_frame, update_frame
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import JsonObject
 from antiphon.session.held import Retries
@@ -107,6 +107,8 @@ class HostedSession:
         self.in_order(partial(self.audience.ask, question))
 
     def notify(self, method: str, params: Any) -> None:
+        if self._commits.taken:  # by the time it is sent, its sender could not be told
+            self.limits.check(notification_frame(method, params), params)
         self.in_order(partial(self.audience.notify, method, params))
 
     def commit(

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeAlias
+
+logger = logging.getLogger("antiphon.rpc")
 
 Place: TypeAlias = "asyncio.Future[None] | None"
 
@@ -32,7 +35,10 @@ class Turnstile:
         while self._waiting:
             step = self._waiting.popleft()
             if callable(step):
-                step()
+                try:
+                    step()
+                except Exception:  # whoever queued it has moved on, and the rest must get through
+                    logger.exception("Failed to send what waited for a commit")
             elif not step.done():
                 step.set_result(None)
                 return
