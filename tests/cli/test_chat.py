@@ -54,7 +54,7 @@ def test_a_handlers_traceback_is_shown():
 def test_a_long_message_reaches_the_scrollback_whole_and_once():
     with chat(*DEMO) as screen:
         screen.answer(READY, "/stream 6000")
-        screen.terminal.expect(" 5999")
+        screen.terminal.expect("5999")
         assert screen.leave() == 0
         numbers = [word for row in screen.rows for word in row.split() if word.isdigit()]
         assert numbers[1:6000] == [str(number) for number in range(1, 6000)]
