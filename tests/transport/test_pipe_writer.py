@@ -26,7 +26,8 @@ async def test_lines_keep_their_order_however_they_are_written(ends):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can widen a pipe")
-async def test_only_a_pipe_that_fills_up_takes_from_the_users_quota(ends):
+async def test_only_a_pipe_that_fills_up_takes_from_the_users_quota(ends, monkeypatch):
+    monkeypatch.delattr("fcntl.F_SETPIPE_SZ", raising=False)  # as in conda's Python
     writer, pipe = ends
     import fcntl
 
@@ -34,5 +35,5 @@ async def test_only_a_pipe_that_fills_up_takes_from_the_users_quota(ends):
     for line in b"short", b"x" * PIPE_SIZE:
         writer.send(line)
         await asyncio.to_thread(pipe.readline)
-        sizes.append(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))
+        sizes.append(fcntl.fcntl(pipe, 1032))  # F_GETPIPE_SZ
     assert sizes[0] < sizes[1] == PIPE_SIZE

@@ -23,6 +23,7 @@ _TICK = 0.008
 _STALE = 0.002
 _BATCH = 24  # lines: enough to be worth a write, and the reader can begin while more are made
 _PARK_AFTER = 1.0  # an idle process does not wake
+_F_SETPIPE_SZ = 1031  # a Python built against old headers, such as conda's, lacks the name
 
 
 class PipeWriter:
@@ -176,4 +177,4 @@ def widen(fd: int) -> None:
         import fcntl
 
         with suppress(OSError):
-            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
+            fcntl.fcntl(fd, _F_SETPIPE_SZ, PIPE_SIZE)
