@@ -22,7 +22,7 @@ def bridge(
     ] = None,
     v2: V2 = None,
 ) -> None:
-    """Offer any agent on stdio, as ACP v2 and v1, with stored sessions.
+    """Offer any agent on stdio in v2 and v1, and store sessions.
 
     This is a command for an editor to start. For example: antiphon bridge -- gemini --acp
     """

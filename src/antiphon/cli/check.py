@@ -45,7 +45,7 @@ def check(
         bool | None, typer.Option("--v2/--no-v2", help="Offer ACP v2. Default: ANTIPHON_V2, or on.")
     ] = None,
 ) -> None:
-    """Check a live agent, or a recording, against the rules of ACP.
+    """Check a live agent, or a recording, against ACP's rules.
 
     For example: antiphon check -- python my_agent.py
 
@@ -84,7 +84,7 @@ def tap(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the recording.")],
     command: AgentCommand = None,
 ) -> None:
-    """Run an agent, pass its stdio through untouched, and record it.
+    """Record an agent's stdio, and pass it through untouched.
 
     Give this to a client as the agent's command: antiphon tap --out run.jsonl -- gemini --acp
 

@@ -55,7 +55,7 @@ def serve(
     grace: Annotated[float, _option("SECONDS", "How long turns get to end at a stop.", min=0)] = 10,
     v2: V2 = None,
 ) -> None:
-    """Serve an agent to many clients: at /acp over WebSocket and HTTP, and as a web page.
+    """Serve an agent over WebSocket and HTTP, with a web page.
 
     For example: antiphon serve -- gemini --acp
 
