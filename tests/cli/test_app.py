@@ -48,6 +48,7 @@ def test_version():
         ("scripted-agent missing.toml", "Cannot read missing.toml"),
         ("run hi --cwd missing -- agent", "missing is not a folder"),
         ("run hi --timeout 0 -- agent", "--timeout must be more than 0"),
+        ("check --junit missing/out.xml -- agent", "no folder missing"),
         ("sessions prune --older-than 30", "such as 30d"),
     ],
 )

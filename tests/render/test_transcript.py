@@ -245,3 +245,17 @@ def test_a_diff_has_the_colours_of_its_language(name, coloured):
         *("1", "2", "-gone", "2", "+def", "f():", "3", "+", "return", "'a", "line", "that"),
         *("must", "be", "wrapped'", "4"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("```console\na\n```", ["a"]),
+        ("````\n```\n````\nExit code 1", ["```", "Exit code 1"]),
+        ("```\nnever closed", ["```", "never closed"]),
+    ],
+)
+def test_a_tools_output_is_shown_without_the_fences_around_it(text, lines):
+    content = [v2.ToolOutput(v2.TextContent(text))]
+    shown = drawn(v2.ToolCallUpdate("t", title="Run", status="completed", content=content))
+    assert re.findall("│ (.*)", shown) == lines

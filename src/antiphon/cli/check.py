@@ -56,6 +56,8 @@ def check(
         ctx.fail("Name one thing to check: a recording, --agent, or a command after --.")
     if file and not file.exists():
         ctx.fail(f"There is no recording at {file}. An agent's command goes after --.")
+    if junit and not junit.parent.is_dir():  # now, since a check may take minutes
+        ctx.fail(f"There is no folder {junit.parent} for --junit.")
     if not timeout > 0:
         ctx.fail("--timeout must be more than 0.")
     texts = {"prompt": prompt, "slow_prompt": slow_prompt, "tool_prompts": tool_prompt}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any, Final
 
@@ -72,6 +73,15 @@ def tool_call(call: ToolCall) -> RenderableType:
     kind = "" if call.kind == "other" else f"  {call.kind}"
     status = "in_progress" if call.status == "pending" else call.status  # the line outlasts it
     return with_status(status, line((title_of(call), "bold"), (kind, "dim")))
+
+
+def unfenced(text: str) -> str:
+    """Drop the fences of a leading code block, in which v1 agents wrap a command's output."""
+    if opening := re.match(r"(`{3,})\w*\n", text):
+        inside, closed, rest = text[opening.end() :].partition(f"\n{opening[1]}")
+        if closed and rest[:1] in "\n":
+            return inside + rest
+    return text
 
 
 def excerpt(text: str) -> RenderableType:

@@ -139,7 +139,7 @@ class Work:
                 if fragment := draw_fragment(text):
                     self._add(call, Margin("  ", fragment))
                 else:
-                    outputs.append(text.removesuffix("\n"))
+                    outputs.append(blocks.unfenced(text).removesuffix("\n"))
         if text := "\n".join(outputs):
             self._add(call, Margin("  ", blocks.excerpt(text)))
 
