@@ -15,7 +15,7 @@ from antiphon.client.connect import connect
 from antiphon.client.connection import Connection
 from antiphon.client.prompt import Prompt, PromptResult
 from antiphon.client.session import Session
-from antiphon.console.agent_stderr import AgentStderr
+from antiphon.console.agent_stderr import explanation_of
 from antiphon.console.output import print_json, print_update, remark
 from antiphon.console.watcher import Watcher
 from antiphon.protocol import v2
@@ -47,7 +47,6 @@ class Run:
         self._sent: Prompt | None = None
         self._write_error: OSError | None = None
         self._flush_due = False
-        self._stderr = AgentStderr()
         watcher = Watcher(self._screen, self.allowed)
         agent = connect(
             self.agent,
@@ -60,7 +59,6 @@ class Run:
         async with AsyncExitStack() as stack:
             try:
                 session = await self._open(stack, agent)
-                stack.enter_context(self._stderr.listening())
                 return await self._converse(agent, session)
             except RequestError as error:
                 if error.code == AUTH_REQUIRED and not self.login:
@@ -134,7 +132,7 @@ class Run:
                 }
             )
         sys.stdout.flush()
-        if explanation := self._stderr.explain(result.error):
+        if explanation := explanation_of(result.error, agent):
             remark(explanation)
         if self.output != "json" and sys.stderr.isatty():
             remark(f"\nTo go on with this session: --resume {session.id}")

@@ -81,6 +81,11 @@ class ChildTransport(PipeTransport):
             self._stderr_reader.close()
             await self._process.stop(_KILL_GRACE)
 
+    def take_stderr(self) -> str:
+        """Return the end of what the agent has written there since the last call."""
+        tail, self._stderr = self._stderr, b""
+        return tail.decode(errors="replace").strip()
+
     def _stderr_received(self, data: bytes) -> None:
         self._stderr = (self._stderr + data[-STDERR_TAIL:])[-STDERR_TAIL:]
         if not data:
@@ -113,7 +118,7 @@ class ChildTransport(PipeTransport):
                 await self._stderr_ended.wait()
         status = self._process.returncode
         reason = f"The agent {self._name} {self._how if status is None else describe_exit(status)}"
-        if stderr := self._stderr.decode(errors="replace").strip():
+        if stderr := self.take_stderr():
             reason += f". Its stderr ended with:\n{stderr}"
         self._end(ConnectionClosed(reason))
 

@@ -17,7 +17,7 @@ from antiphon.client.connect import connect
 from antiphon.client.permissions import Decision, Permission
 from antiphon.client.prompt import Prompt
 from antiphon.client.session import Session
-from antiphon.console.agent_stderr import AgentStderr
+from antiphon.console.agent_stderr import explanation_of
 from antiphon.console.attachments import attachment
 from antiphon.console.chat import commands, settings
 from antiphon.console.chat.completion import ChatCompleter, mentioned_files
@@ -55,7 +55,6 @@ class Chat:
         self._prompts: list[Prompt] = []
         self._interrupted = asyncio.Event()  # stops a command of ours
         self._in_command = False
-        self._stderr = AgentStderr()
         self._tasks = Tasks()
 
     async def perform(self, resume: str | None, login: str | None, *, pick: bool) -> None:
@@ -78,7 +77,7 @@ class Chat:
                 await stack.enter_async_context(self.agent)
             self._introduce()
             try:
-                with redirect_stderr(self._editor.console.file), self._stderr.listening():
+                with redirect_stderr(self._editor.console.file):
                     async with self._screen:
                         await until_first(self._editor.run(), self._converse(resume, login, pick))
             finally:
@@ -205,10 +204,9 @@ class Chat:
         self._tasks.spawn(self._see_through(prompt, text))
 
     async def _see_through(self, prompt: Prompt, text: str) -> None:
-        self._stderr.forget()
         try:
             result = await prompt
-            if explanation := self._stderr.explain(result.error):
+            if explanation := explanation_of(result.error, self.agent):
                 self.tell(explanation)
             if result.error and result.error.code == AUTH_REQUIRED:
                 self._advise_login()
