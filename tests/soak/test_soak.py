@@ -82,5 +82,7 @@ async def test_a_server_ends_flat(backend, tmp_path):
             assert not now.counts - idle
     warm = rounds[(ROUNDS - 1) // 2]
     assert now.blocks < warm.blocks * GROWTH, (now.kinds - warm.kinds).most_common(10)
-    assert now.megabytes <= warm.megabytes * 1.25 + 16
+    # After a flood the allocator keeps the freed memory in some rounds. A leak raises the floor.
+    floor = min(each.megabytes for each in rounds[ROUNDS // 2 :])
+    assert floor <= min(each.megabytes for each in rounds[: ROUNDS // 2]) * 1.25 + 16
     assert now.threads <= warm.threads + 4
