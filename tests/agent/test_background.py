@@ -6,6 +6,8 @@ import pytest
 
 import antiphon
 from antiphon.protocol import v2
+from antiphon.session.settle import abandon_all
+from antiphon.session.tree import SessionTree
 from tests.support.agents import first, forever, wire_session
 from tests.support.wire import update_in
 
@@ -164,3 +166,25 @@ async def test_a_child_can_only_be_cancelled(delegating, connect, tmp_path):
         assert child.state.status.stop_reason == "cancelled"
         with pytest.raises(antiphon.NotSupported):
             child.cancel()
+
+
+@pytest.mark.rule("RES-11")
+async def test_a_child_is_ended_wherever_a_crash_cuts_its_log(agent):
+    @agent.on_prompt
+    async def delegate(turn):
+        await turn.subagent("Child", lambda child: child.say("done"), "Go")
+
+    log = []
+
+    def keep(session, update):
+        log.append(v2.SessionNotification(session.id, update))
+
+    async with antiphon.connect(agent, on_update=keep) as client:
+        session = await client.new_session()
+        await session.prompt("go")
+    for cut in range(len(log) + 1):
+        endings = abandon_all(SessionTree(session.id, log[:cut]), antiphon.RequestError(1, "Cut"))
+        root = SessionTree(session.id, [*log[:cut], *endings]).root
+        for child in root.subagents.values():
+            assert (child.state.state, child.capabilities) == ("idle", None)
+    assert root.subagents

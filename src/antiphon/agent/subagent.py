@@ -21,7 +21,8 @@ def start_subagent(
 ) -> Job[str]:
     parent, worker, child_id = scope.lane, scope.lane.worker, new_id()
     stoppable = v2.SubagentSessionCapabilities(cancel=v2.Supported())
-    scope.emit(checked(v2.SubagentUpdate(child_id, title, capabilities=stoppable)))  # SUB-2
+    # SUB-2. With its state, so that it is ended on resume even if a crash follows at once.
+    scope.emit(checked(v2.SubagentUpdate(child_id, title, capabilities=stoppable, state=RUNNING)))
     scope.open_stream = None
     lane = Lane(worker, child_id, parent)
     lane.detached = background or not isinstance(scope, Activity) or scope.concluding
