@@ -124,6 +124,7 @@ class Turns:
             call.finish(error)
             return None
         call.finish(v2.PromptResponse(prompt.message_id))
+        hosted.audience.hurry()  # so that clients take all this in while the handler runs
         return prompt
 
     async def take_prompt(self, work: Foreground, wait: bool) -> UserPrompt | None:
@@ -160,7 +161,6 @@ class Turns:
             if self._taking:  # it shares this ending, so its echo has to come first
                 await self._taken(self._taking)
             hosted = self._worker.hosted
-            hosted.audience.hurry()  # so that clients read the answer while its end is stored
             data = self._worker.changed_data()
             idle, frame = self._lane.enter_encoded(status)
             await hosted.commit(Entry([idle], {}, data), [frame])

@@ -35,25 +35,25 @@ class PipeReader:
         self._fd = fd
         self._on_data = on_data
         self._loop = asyncio.get_running_loop()
-        self._polled = can_poll(fd)
+        self.polled = can_poll(fd)
         self._read_size = _SMALL_READ
         self._closed = False
         self._paused = True
         self._may_read = threading.Event()
         self._undelivered = False
-        if not self._polled:
+        if not self.polled:
             threading.Thread(target=self._read_blocking, name="antiphon-read", daemon=True).start()
         self.resume()
 
     def pause(self) -> None:
-        if self._polled and not self._paused:
+        if self.polled and not self._paused:
             self._loop.remove_reader(self._fd)
         self._paused = True
 
     def resume(self) -> None:
         if self._paused and not self._closed:
             self._paused = False
-            if self._polled:
+            if self.polled:
                 self._loop.add_reader(self._fd, self._read_ready)
             elif not self._undelivered:
                 self._allow_one_read()
@@ -62,7 +62,7 @@ class PipeReader:
         if not self._closed:
             self.pause()
             self._closed = True
-            if self._polled:
+            if self.polled:
                 os.close(self._fd)
             else:
                 self._may_read.set()  # the thread closes the descriptor, since it may be using it

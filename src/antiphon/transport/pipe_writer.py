@@ -36,7 +36,7 @@ class PipeWriter:
         self._polled = self._loop_writes = self._narrow = can_poll(fd)
         self._lines: list[bytes] = []
         self._unwritten: deque[bytes | memoryview] = deque()
-        self._queued = 0  # changed only by the loop
+        self.queued = 0  # changed only by the loop
         self._written = 0  # changed only under the lock
         self._lock = threading.Lock()
         self._due = False  # a line waits for the flush
@@ -55,11 +55,11 @@ class PipeWriter:
 
     @property
     def backlog(self) -> int:
-        return self._queued - self._written
+        return self.queued - self._written
 
     def send(self, line: bytes) -> None:
         self._lines.append(line)
-        self._queued += len(line) + 1
+        self.queued += len(line) + 1
         if self._due:
             if len(self._lines) == _BATCH:
                 self.flush()

@@ -10,6 +10,7 @@ from antiphon.transport import Receiver
 from antiphon.transport.lines import LineSplitter
 from antiphon.transport.pipe_reader import PipeReader
 from antiphon.transport.pipe_writer import PipeWriter
+from antiphon.transport.wakeful import Wakeful
 
 FLUSH_TIMEOUT = 1.5
 
@@ -25,6 +26,8 @@ class PipeTransport:
         self.flush = self._writer.flush
         self.drain = self._writer.drain
         self._client = client
+        self._wakeful = Wakeful()
+        self._sent_when_heard = 0
 
     def start(self, receiver: Receiver, max_frame: int) -> None:
         self._receiver = receiver
@@ -46,6 +49,9 @@ class PipeTransport:
         await self._writer.close(FLUSH_TIMEOUT)
 
     def _data_received(self, data: bytes) -> None:
+        if self._writer.queued != self._sent_when_heard and self.reader.polled:
+            self._sent_when_heard = self._writer.queued
+            self._wakeful.exchanged()
         if frames := self._splitter.feed(data) if data else self._splitter.finish():
             self._receiver.frames_received(frames)
             if self._client:  # what it sends next is a prompt or an answer, which the agent awaits

@@ -1,0 +1,44 @@
+"""Keeps the event loop from sleeping between the exchanges of a fast conversation.
+
+Going to sleep and waking up with cold caches takes a process longer than a small turn does.
+So while the peer answers within microseconds the loop polls, and runs its other work as usual.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from time import monotonic
+from typing import Final
+
+WINDOW: Final = 0.0005
+"""Seconds to poll after an exchange. An exchange that comes within them is quick."""
+_WORTHWHILE: Final = 16  # quick exchanges, which save more than one window in vain costs
+_LONGEST_PAUSE: Final = 512  # quick exchanges
+
+
+class Wakeful:
+    """Backs off where polling does not pay, as when the peer needs our core in order to answer."""
+
+    def __init__(self) -> None:
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._until = 0.0
+        self._pause = _WORTHWHILE
+        self._quick = -self._pause  # counts through the pause, and then those that we poll for
+        self._polling = False
+
+    def exchanged(self) -> None:
+        """Note that the peer wrote, after we did."""
+        now = monotonic()
+        self._quick += now < self._until
+        self._until = now + WINDOW
+        if not self._polling and self._quick >= 0:
+            self._polling = True
+            self._call_soon(self._poll)
+
+    def _poll(self) -> None:
+        if monotonic() < self._until:
+            self._call_soon(self._poll)  # a loop with work to do looks for input without waiting
+            return
+        paid = self._quick >= _WORTHWHILE
+        self._pause = _WORTHWHILE if paid else min(2 * self._pause, _LONGEST_PAUSE)
+        self._quick, self._polling = -self._pause, False

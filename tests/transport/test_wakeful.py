@@ -1,0 +1,100 @@
+"""When a pipe's event loop polls instead of sleeping. The clock moves only when a test moves it."""
+
+import asyncio
+import os
+import selectors
+import sys
+
+import pytest
+
+from antiphon.transport import wakeful
+from antiphon.transport.pipes import PipeTransport
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="threads read the pipes there")
+
+STEP = wakeful.WINDOW / 50  # what one look for input takes
+QUICK, SLOW = 10 * STEP, 2 * wakeful.WINDOW
+
+
+class Peer(selectors.DefaultSelector):
+    """The far end of the pipes, which acts whenever the loop looks for input."""
+
+    def __init__(self, takes, needs_our_core):
+        super().__init__()
+        self.now = self.polled = self.slept = 0.0
+        self.owed = 0  # lines
+        self.takes, self.needs_our_core = takes, needs_our_core
+        self.their_input, self.output = os.pipe()
+        self.input, self.their_output = os.pipe()
+        self._busy = 0.0
+
+    def select(self, timeout=None):
+        if self.owed and timeout == 0:
+            self.now += STEP
+            self.polled += STEP
+            self._busy += 0 if self.needs_our_core else STEP
+        elif self.owed:
+            self.now += self.takes - self._busy
+            self.slept += self.takes - self._busy
+            self._busy = self.takes
+        if self._busy >= self.takes:
+            self._busy, self.owed = 0.0, self.owed - 1
+            os.write(self.output, b"answer\n")
+        return super().select(timeout)
+
+
+@pytest.fixture
+def converse(monkeypatch):
+    """Return the shares of the time that the loop spent polling in each part of a conversation."""
+
+    def run(*parts, needs_our_core=False, asking=True):
+        peer = Peer(QUICK, needs_our_core)
+        monkeypatch.setattr(wakeful, "monotonic", lambda: peer.now)
+
+        class Receiver(asyncio.Queue):
+            frames_received = input_ended = asyncio.Queue.put_nowait
+
+        async def main():
+            transport, answers = PipeTransport(peer.their_input, peer.their_output), Receiver()
+            transport.start(answers, 100)
+            shares = []
+            for count, peer.takes in parts:
+                peer.polled = peer.slept = 0.0
+                for _ in range(count):
+                    if asking:
+                        transport.send(b"?")
+                        await asyncio.sleep(0)  # in which it is written
+                    peer.owed += 1
+                    await answers.get()
+                shares.append(peer.polled / (peer.polled + peer.slept))
+            peer.now += SLOW
+            await transport.close()
+            return shares
+
+        with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(peer)) as runner:
+            shares = runner.run(main())
+        os.close(peer.input)
+        os.close(peer.output)
+        return shares
+
+    return run
+
+
+def test_a_quick_peer_is_polled_for_until_it_slows_down(converse):
+    _, quick, _, slow, _, again = converse(
+        (20, QUICK), (100, QUICK), (1, SLOW), (100, SLOW), (20, QUICK), (100, QUICK)
+    )
+    assert (quick, slow, again) == (1, 0, 1)
+
+
+def test_a_few_quick_answers_start_no_polling(converse):
+    assert converse((10, QUICK)) == [0]
+
+
+def test_a_stream_is_not_polled_for(converse):
+    assert converse((200, QUICK), asking=False) == [0]
+
+
+def test_polling_backs_off_if_it_keeps_the_peer_from_running(converse):
+    _, later = converse((1000, QUICK), (2000, QUICK), needs_our_core=True)
+    assert 0 < later < 0.02
