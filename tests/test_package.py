@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import antiphon
 from antiphon.protocol import v2
 
@@ -74,3 +76,11 @@ def test_an_agent_and_a_client_load_only_what_they_use():
     loaded = loaded_by("from antiphon import Agent, Turn, connect; Agent('a')")
     heavy = {"rich", "typer", "starlette", "psycopg", "psutil", "sqlite3", "difflib", "acp"}
     assert loaded & {*heavy, "antiphon.protocol.v1"} == set()
+
+
+@pytest.mark.parametrize("before", ["pass", "gc.disable()", "gc.freeze()"])
+def test_importing_leaves_the_garbage_collector_as_the_program_set_it(before):
+    state = "print(gc.isenabled(), gc.get_freeze_count() > 0)"
+    program = f"import gc; {before}; {state}; from antiphon import Agent; {state}"
+    first, second = subprocess.check_output([sys.executable, "-c", program]).splitlines()
+    assert first == second

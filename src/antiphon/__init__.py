@@ -81,6 +81,9 @@ else:
         try:
             module = __import__(f"antiphon.{_MODULE_OF[name]}", fromlist=[name])
         finally:
+            if not gc.get_freeze_count():  # age them at once, or the next collection walks them all
+                gc.freeze()
+                gc.unfreeze()
             if was_collecting:
                 gc.enable()
         return globals().setdefault(name, getattr(module, name))
