@@ -139,6 +139,11 @@ def test_a_bad_payload_never_reads_as_unknown(shape, message, problem):
         (v2.AgentMessage("m", ["hi"]), "content[0]: expected an object, got a string"),
         (v2.AgentMessage("m", [v2.UnknownContentBlock("video")]), "content[0].type: 'video'"),
         (v2.ImageContent("not base64", "image/png"), "data: expected base64"),
+        (v2.TerminalOutputChunk("t", "not base64"), "data: expected base64"),
+        (
+            v2.AgentMessage("m", [v2.AudioContent(data, "audio/wav") for data in ("aGk=", "?")]),
+            "content[1].data: expected base64",
+        ),
         (v2.ResourceLink("a", "a b"), "uri: expected a URI"),
         (v2.SessionInfoUpdate(updated_at="2027-01-02T03:04:05"), "updatedAt: expected an RFC"),
         (v2.Diff([]), "changes: "),

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from antiphon.protocol import v2
-from antiphon.protocol.binary import from_base64
+from antiphon.protocol.binary import is_base64
 from antiphon.protocol.capabilities import has, missing_for_params
 from antiphon.protocol.codec import to_json
 from antiphon.protocol.errors import RequestError
@@ -35,10 +35,8 @@ def check_prompt(agent: v2.InitializeResponse, request: v2.PromptRequest, cwd: s
             raise invalid(f"prompt[{index}]: {block.tag[:80]!r} content is not supported")
         mend_uris(block, cwd)
         holder = getattr(block, "resource", block)
-        try:
-            from_base64(getattr(holder, "data", None) or getattr(holder, "blob", ""))
-        except ValueError:
-            raise invalid(f"prompt[{index}]: expected its bytes as base64") from None
+        if not is_base64(getattr(holder, "data", None) or getattr(holder, "blob", "")):
+            raise invalid(f"prompt[{index}]: expected its bytes as base64")
 
 
 def check_setup(agent: v2.InitializeResponse, setup: Setup) -> None:

@@ -14,3 +14,11 @@ def from_base64(text: str) -> bytes:
     import pybase64
 
     return pybase64.b64decode(text, validate=True)
+
+
+def is_base64(text: str) -> bool:
+    try:
+        from_base64(text)
+    except ValueError:
+        return False
+    return True

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import structs
 
+from antiphon.protocol.binary import is_base64
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.model import Custom, Model, Unknown
 from antiphon.protocol.reader import read
@@ -110,10 +111,16 @@ def checked(value: T, shape: Any = None) -> T:
     except msgspec.ValidationError:
         pass
     else:
-        if b'"data":"' not in data and b'"blob":"' not in data:  # msgspec does not check base64
+        if not _may_hold_bad_base64(result, data):  # which msgspec does not check
             return result
     result = read(shape, msgspec.json.decode(data), strict=True)
     return result
+
+
+def _may_hold_bad_base64(value: Any, data: bytes) -> bool:
+    own = getattr(value, "data", None)  # as in an image or a terminal's output
+    known_good = type(own) is str and is_base64(own)
+    return data.count(b'"data":"') > known_good or b'"blob":"' in data
 
 
 _SURROGATE = rb"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})"

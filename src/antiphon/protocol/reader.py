@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 import msgspec
 from msgspec import Meta, UnsetType
 
-from antiphon.protocol.binary import from_base64
+from antiphon.protocol.binary import is_base64
 from antiphon.protocol.errors import InvalidValue
 from antiphon.protocol.model import Custom, JsonObject, Model, Opaque, Unknown, Variant
 
@@ -89,20 +89,12 @@ def _annotated(shape: Any, note: Any, mode: _Mode, skips: bool) -> Reader:
 def _formatted(inner: Reader, form: Meta) -> Reader:
     def read_formatted(value: Any) -> Any:
         text = inner(value)
-        if not (re.search(form.pattern, text) if form.pattern else _is_base64(text)):
+        if not (re.search(form.pattern, text) if form.pattern else is_base64(text)):
             problem = f"expected {form.title}, got {text[:80]!r}"
             raise InvalidValue(problem, kind="path" if "path" in str(form.title) else "shape")
         return text
 
     return read_formatted
-
-
-def _is_base64(text: str) -> bool:
-    try:
-        from_base64(text)
-    except ValueError:
-        return False
-    return True
 
 
 def _converted(shape: Any) -> Reader:
