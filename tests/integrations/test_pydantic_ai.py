@@ -12,8 +12,10 @@ from pydantic_ai import (
     ApprovalRequired,
     BinaryImage,
     ModelRetry,
+    PromptedOutput,
     RequestUsage,
     RunContext,
+    TextOutput,
     TextPart,
     ToolFailed,
     UsageLimits,
@@ -506,6 +508,42 @@ async def test_a_rejected_answer_is_taken_back(tmp_path):
 
     async with antiphon.connect(as_agent(ai, "ai")) as client:
         assert (await (await client.new_session(tmp_path)).prompt("Hi")).text == "Polite"
+
+
+@dataclass
+class Pin:
+    pin: str
+
+
+def masked(text: str) -> str:
+    return text.replace("1234", "****")
+
+
+def masked_pin(answer: Pin) -> Pin:
+    return Pin(masked(answer.pin))
+
+
+@pytest.mark.parametrize(
+    ("options", "streamed", "answer"),
+    [
+        ({"output_type": TextOutput(masked)}, "Pin 1234", "Pin ****"),
+        ({"capabilities": [changing_responses(parts=[TextPart("No")])]}, "Pin 1234", "No"),
+        (
+            {"output_type": PromptedOutput(masked_pin)},
+            '{"pin": "1234"}',
+            '```json\n{\n  "pin": "****"\n}\n```',
+        ),
+        ({"output_type": PromptedOutput(Pin)}, '{"pin":"1234"}', '{"pin":"1234"}'),
+    ],
+)
+async def test_an_answer_that_was_changed_replaces_what_streamed(
+    tmp_path, options, streamed, answer
+):
+    async with antiphon.connect(as_agent(Agent(Scripted(streamed), **options), "ai")) as client:
+        session = await client.new_session(tmp_path)
+        assert (await session.prompt("Hi")).text == answer
+        replayed = await client.resume_session(session.id)
+        assert [message.text for message in replayed.state.timeline] == ["Hi", answer]
 
 
 def test_mistakes_are_named():

@@ -13,11 +13,11 @@ from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.usage import UsageLimits
-from pydantic_core import to_json
 
 from antiphon.agent.app import Agent
 from antiphon.agent.turn import Turn
 from antiphon.integrations.mcp import McpServers
+from antiphon.integrations.pydantic_ai.answer import Answer
 from antiphon.integrations.pydantic_ai.content import for_model
 from antiphon.integrations.pydantic_ai.history import History
 from antiphon.integrations.pydantic_ai.reporter import Reporter
@@ -71,6 +71,7 @@ def as_agent(
     @acp_agent.on_prompt
     async def reply(turn: Turn) -> v2.StopReason:
         _turn.set(turn)  # each turn has a task, and so a context, of its own
+        answer = Answer(turn)
         with pydantic_ai.capture_run_messages() as messages:
             history = History(turn.session, messages, for_model(turn.prompt.content))
             try:
@@ -82,28 +83,20 @@ def as_agent(
                     deps=deps(turn) if deps else None,  # type: ignore[arg-type]
                     usage_limits=usage_limits,
                     toolsets=[toolset_of(tools, ask=mcp == "ask")] if tools else None,
-                    capabilities=[Reporter(turn, history)],
+                    capabilities=[Reporter(turn, history, answer)],
                     infer_name=False,
                 )
             except BaseException as error:
                 return _end_early(error, history)
         history.keep(result.all_messages(), whole=True)
-        if not isinstance(result.all_messages()[-1], ModelResponse):  # it came by an output tool
-            await _say_output(turn, result.output)
+        by_tool = not isinstance(result.all_messages()[-1], ModelResponse)
+        await answer.settle(result.output, by_tool=by_tool)
         reason = _STOP_REASONS.get(result.response.finish_reason, "end_turn")
         if reason == "refusal":
             history.keep(history.before)
         return reason
 
     return acp_agent
-
-
-async def _say_output(turn: Turn, output: object) -> None:
-    if isinstance(output, str):
-        await turn.message().append(output)
-    elif output is not None:
-        text = to_json(output, indent=2, fallback=str).decode()
-        await turn.message().append(f"```json\n{text}\n```")
 
 
 def _end_early(error: BaseException, history: History) -> v2.StopReason:

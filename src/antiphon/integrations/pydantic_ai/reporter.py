@@ -14,8 +14,8 @@ from pydantic_ai.capabilities import AbstractCapability, WrapToolExecuteHandler
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolDefinition
 
-from antiphon.agent.message import Stream
 from antiphon.agent.turn import Turn
+from antiphon.integrations.pydantic_ai.answer import Answer
 from antiphon.integrations.pydantic_ai.calls import ModelCall
 from antiphon.integrations.pydantic_ai.content import for_client, for_model
 from antiphon.integrations.pydantic_ai.history import History
@@ -24,11 +24,11 @@ from antiphon.protocol.errors import StoreError
 
 
 class Reporter(AbstractCapability[Any]):
-    def __init__(self, turn: Turn, history: History) -> None:
+    def __init__(self, turn: Turn, history: History, answer: Answer) -> None:
         self._turn = turn
         self._history = history
+        self._answer = answer
         self._calls: dict[str, ModelCall] = {}  # those without a result, by the model's id
-        self._said: set[Stream] = set()  # the messages of the latest response
         prompt = turn.session.system_prompt or v2.SystemPrompt("append", [])
         texts = (block.text for block in prompt.content if isinstance(block, v2.TextContent))
         self._instructions = "\n\n".join(texts)
@@ -50,7 +50,7 @@ class Reporter(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        self._said.clear()
+        self._answer.begin()
         if not self._override:
             return request_context
         instructions = [ai.InstructionPart(self._instructions)]
@@ -88,14 +88,13 @@ class Reporter(AbstractCapability[Any]):
     async def wrap_run_event_stream(
         self, ctx: RunContext[Any], *, stream: AsyncIterable[ai.AgentStreamEvent]
     ) -> AsyncIterable[ai.AgentStreamEvent]:
-        turn = self._turn
         async for event in stream:
             if type(event) is ai.PartDeltaEvent:
                 delta = event.delta
                 if type(delta) is ai.TextPartDelta and delta.content_delta:
-                    self._said.add(await turn.say(delta.content_delta))
+                    await self._answer.say(delta.content_delta)
                 elif type(delta) is ai.ThinkingPartDelta and delta.content_delta:
-                    await turn.think(delta.content_delta)
+                    await self._turn.think(delta.content_delta)
             else:
                 await self._report(ctx, event)
             yield event
@@ -103,11 +102,11 @@ class Reporter(AbstractCapability[Any]):
     async def _report(self, ctx: RunContext[Any], event: ai.AgentStreamEvent) -> None:
         match event:
             case ai.PartStartEvent(part=ai.TextPart(content=text)) if text:
-                self._said.add(await self._turn.say(text))
+                await self._answer.say(text)
             case ai.PartStartEvent(part=ai.ThinkingPart(content=text)) if text:
                 await self._turn.think(text)
             case ai.PartStartEvent(part=ai.FilePart(content=file)) if block := for_client(file):
-                self._said.add(await self._turn.say(block))
+                await self._answer.say(block)
             case (
                 ai.FunctionToolCallEvent(part=call)
                 | ai.PartEndEvent(part=ai.NativeToolCallPart() as call)
@@ -118,10 +117,8 @@ class Reporter(AbstractCapability[Any]):
                 | ai.PartStartEvent(part=ai.NativeToolReturnPart() as result)
             ) if result.tool_call_id in self._calls:
                 await self._calls.pop(result.tool_call_id).conclude(result)
-            case ai.ModelResponseRejectedEvent():  # a validator or a guardrail took it back
-                for message in self._said:
-                    await message.redact()
-                self._turn.message()
+            case ai.ModelResponseRejectedEvent():  # by a validator or a guardrail
+                await self._answer.take_back()
 
     async def wrap_tool_execute(
         self,
