@@ -65,6 +65,19 @@ async def test_a_session_made_without_us_is_listed_and_imported_once(connect, be
         assert texts(session) == ["before", "as I recall", "after", "after"]
 
 
+async def test_turns_taken_without_us_are_added_once(connect, behind, tmp_path):
+    async with connect(behind.bridge()) as agent:
+        session = await agent.new_session(tmp_path)
+        await session.prompt("recall")  # whose answer is a part of "as I recall"
+    async with antiphon.connect(behind.plain(), v2=True) as agent:
+        await (await agent.resume_session(session.id, tmp_path)).prompt("direct")
+    async with connect(behind.bridge()) as agent:
+        for _ in range(2):
+            session = await agent.resume_session(session.id)
+            assert texts(session) == ["recall", "recall", "direct", "as I recall"]
+            await session.close()
+
+
 @pytest.mark.rule("LIST-1", "LIST-2")
 async def test_pages_of_the_merged_list_hold_each_session_once(behind, tmp_path):
     theirs = {f"old-{n}": {"cwd": str(tmp_path), "prompts": ["hello"]} for n in range(110)}

@@ -20,8 +20,7 @@ def news(ours: SessionTree, told: SessionTree, response: Opened) -> list[v2.Sess
     # An agent may announce its commands only after the response, and until then ours stand.
     root.commands = response.available_commands or root.commands or ours.root.commands
     root.info.title = root.title or ours.root.title
-    importing = root.timeline and not ours.root.timeline
-    return list(told.updates_since(ours, catch_up if importing else _present))
+    return list(told.updates_since(ours, _additions))
 
 
 def setting_back(
@@ -39,11 +38,16 @@ def setting_back(
     return v2.SetSelectOptionRequest(session_id, name, value)
 
 
-def _present(ours: SessionState, told: SessionState) -> Iterator[v2.SessionUpdate]:
-    working = told.busy or told.status.background
-    for item in told.timeline if working else ():  # RES-10
-        if not isinstance(item, Message | Extension):
-            known = getattr(ours, kind_of(item).table).get(item.id)
+def _additions(ours: SessionState, told: SessionState) -> Iterator[v2.SessionUpdate]:
+    if told.timeline and not ours.timeline:
+        yield from catch_up(ours, told)
+        return
+    working, first_new = told.busy or told.status.background, _first_new_item(ours, told)
+    for item in told.timeline:
+        is_extension = isinstance(item, Extension)
+        known = None if is_extension else getattr(ours, kind_of(item).table).get(item.id)
+        may_be_at_work = working and not (is_extension or isinstance(item, Message))  # RES-10
+        if may_be_at_work or (item.index >= first_new and not known):
             yield from catch_up_item(known, item)
     settings = v2.ConfigOptionUpdate | v2.AvailableCommandsUpdate
     yield from (update for update in catch_up_details(ours, told) if isinstance(update, settings))
@@ -51,3 +55,24 @@ def _present(ours: SessionState, told: SessionState) -> Iterator[v2.SessionUpdat
         yield v2.SessionInfoUpdate(told.title)
     if working:
         yield told.status
+
+
+def _first_new_item(ours: SessionState, told: SessionState) -> int:
+    """Return where the turns start that `told` has after our last one, or its length if in doubt.
+
+    An agent's history has other ids than we saw, and user messages that nobody sent, even within a
+    turn. So our last turn is known by its prompt and by the words that ended it.
+    """
+    none = len(told.timeline)
+    prompt = next(reversed(ours.user_messages.values()), None)
+    answer = next(reversed(ours.agent_messages.values()), None)
+    if not (prompt and answer and answer.index > prompt.index):
+        return none
+    if any(call.index > answer.index for call in ours.tool_calls.values()):
+        return none
+    prompts, answers = told.user_messages.values(), told.agent_messages.values()
+    asked = next((m.index for m in reversed(prompts) if prompt.text in m.text), none)
+    closing = answer.text.strip()
+    ended = next((m.index for m in answers if m.index > asked and closing in m.text), none)
+    start = next((m.index for m in prompts if m.index > ended), none)
+    return start if any(m.index > start for m in answers) else none

@@ -130,8 +130,8 @@ class RelayWorker:
     async def _resume(self, run: Run) -> None:
         hosted = self.hosted
         cwd, roots, servers, system_prompt = surroundings(self._setup)
-        # Our log is the history. The agent's is wanted only while we have none.
-        replay = UNSET if hosted.tree.root.timeline else v2.ReplayFromStart()
+        # Our log is the history, but a session that was not open may have gone on without us.
+        replay = UNSET if self._run else v2.ReplayFromStart()
         system_prompt = system_prompt or hosted.journal.record.system_prompt or UNSET
         request = v2.ResumeSessionRequest(
             hosted.id, cwd, roots, servers, replay, system_prompt, self._setup.meta
