@@ -108,15 +108,26 @@ async def test_stderr_is_passed_on_and_holds_nothing_up_if_unread(behind, tmp_pa
             assert stderr.read(7) == b"grumble"
 
 
-def test_a_store_is_named_after_the_program_and_never_its_arguments(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("line", "stores"),
+    [
+        ("python agent.py", 2),
+        ("python3.12 -m agent", 2),
+        ("uv run agent.py", 2),
+        ("npx -y agent", 2),
+        ("uv run /srv/agent.py", 1),
+        ("gemini --acp", 1),
+    ],
+)
+def test_a_command_has_a_store_for_each_agent_that_it_may_mean(tmp_path, monkeypatch, line, stores):
     names = set()
     for folder in (tmp_path / "one", tmp_path / "two"):
         folder.mkdir()
         (folder / "agent.py").touch()
         monkeypatch.chdir(folder)
-        names.add(store_name(["python", "agent.py", "--key", "hunter2"]))
-    assert len(names) == 2
-    assert all(name.startswith("bridge-python-") and "hunter2" not in name for name in names)
+        names.add(store_name([*line.split(), "--key", "hunter2"]))
+    assert len(names) == stores
+    assert all(name.startswith(f"bridge-{line[:2]}") and "hunter2" not in name for name in names)
 
 
 @pytest.mark.rule("AUTH-3")

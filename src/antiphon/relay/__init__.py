@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 from hashlib import sha256
+from typing import Final
 
 from antiphon.client.targets import Reachable
 from antiphon.host.host import Host
@@ -16,6 +18,12 @@ from antiphon.store import StoreSetting, open_store
 from antiphon.transport.process import Command, environment
 
 __all__ = ["agent_environment", "relay_host", "store_name"]
+
+# What these run depends on the folder, as in `uv run agent.py`, `python -m agent` or `npm start`.
+_RUNNER: Final = re.compile(
+    r"(pythonw?|py|uvx?|poetry|pdm|pipenv|pixi|hatch|node|npm|npx|pnpm|yarn|bunx?|deno|tsx"
+    r"|cargo|go|java|gradle|mvn|dotnet|bundle|mix|swift|make|just|env|sh|bash|zsh)\d*(exe|cmd)?"
+)
 
 
 def relay_host(
@@ -58,5 +66,8 @@ def store_name(command: Command) -> str:
     # `python agent.py` is another agent in another folder.
     words[:2] = [os.path.abspath(word) if os.path.isfile(word) else word for word in words[:2]]
     program = "".join(filter(str.isalnum, os.path.basename(words[0]).lower())) if words else ""
+    script = next((word for word in words[1:] if word != "run" and not word.startswith("-")), "")
+    if _RUNNER.fullmatch(program) and not os.path.isabs(script):
+        words.append(os.getcwd())
     digest = sha256(os.fsencode("\0".join(words))).hexdigest()[:12]
     return f"bridge-{program[:24] or 'agent'}-{digest}"
