@@ -119,10 +119,8 @@ async def test_models_are_an_option_whose_setter_is_set_model():
     Conversation.of_this_test.clear()
 
 
-@pytest.mark.parametrize(("loads", "kept"), [(True, ["b", "c"]), (False, ["a", "b", "c"])])
-async def test_old_closed_sessions_are_forgotten_if_the_agent_has_them(
-    up, monkeypatch, loads, kept
-):
+@pytest.mark.parametrize("loads", [True, False])
+async def test_old_closed_sessions_are_forgotten(up, monkeypatch, loads):
     monkeypatch.setattr("antiphon.v1.up.connection.MAX_CLOSED_SESSIONS", 2)
     wire = up(session=False, loadSession=loads)
     for name in "abc":
@@ -131,7 +129,7 @@ async def test_old_closed_sessions_are_forgotten_if_the_agent_has_them(
         wire.client.request("session/close", sessionId=name)
 
     listed = wire.client.outcome(wire.client.request("session/list"))["sessions"]
-    assert sorted(info["sessionId"] for info in listed) == kept
+    assert sorted(info["sessionId"] for info in listed) == ["b", "c"]
 
 
 async def test_an_agent_with_a_mode_option_gets_no_second_one(up):

@@ -43,7 +43,7 @@ class Up:
         self._agent = link.agent
         self._reply: v2.InitializeResponse | None = None
         self._sessions: dict[str, Session] = {}
-        self._closed: dict[str, None] = {}  # in order, those that the agent can load again
+        self._closed: dict[str, None] = {}  # in the order of their closing
         self.agent_side = AgentSide(self._link)
 
     def accept(self, request: v2.InitializeRequest, reply: Any) -> v2.InitializeResponse:
@@ -176,8 +176,7 @@ class Up:
             return
 
         def closed(error: Exception | None) -> None:
-            if session.loadable:
-                self._closed[session.id] = None
+            self._closed[session.id] = None
             if len(self._closed) > MAX_CLOSED_SESSIONS:
                 self._forget(next(iter(self._closed)))
             call.finish(error or v2.Empty())

@@ -49,11 +49,6 @@ class Session:
         self._set_up(setup)
         self._reset_record()
 
-    @property
-    def loadable(self) -> bool:
-        """Whether the agent can give its history again."""
-        return bool(self.link.capabilities.load_session) and not self.turns.current
-
     def created(self, reply: Created) -> v2.NewSessionResponse:
         self.root.settings.set_up(reply)
         self.root.show_options()
@@ -136,7 +131,8 @@ class Session:
             self._mute()
             if self.link.workspace:
                 self.link.workspace.stop(self.id, release=True)
-            if self.loadable:
+            kept_elsewhere = self.link.capabilities.load_session or self.link.remembered(self.id)
+            if kept_elsewhere and not self.turns.current:
                 self._reset_record()
             then(outcome if isinstance(outcome, ConnectionClosed) else None)
             self._carry_on()
