@@ -14,9 +14,9 @@ from antiphon.agent.app import Agent
 from antiphon.console.output import remark
 from antiphon.host.host import Host
 from antiphon.protocol.errors import InvalidValue
+from antiphon.racing import until_first
 from antiphon.relay import relay_host
 from antiphon.server import Server, page
-from antiphon.transport.network.base import until_first
 from antiphon.transport.process import launchable
 
 

@@ -14,10 +14,11 @@ from starlette.types import Receive, Scope, Send
 
 from antiphon.protocol.errors import INVALID_REQUEST, PARSE_ERROR, ConnectionClosed, RequestError
 from antiphon.protocol.frames import error_frame, read_envelope
+from antiphon.racing import until_first
 from antiphon.server.access import Access, Visitor
 from antiphon.server.streams import Streams
 from antiphon.transport.network import BATCHING, CONNECTION_ID, SESSION_ID
-from antiphon.transport.network.base import one_line, until_first
+from antiphon.transport.network.base import one_line
 from antiphon.transport.network.events import as_events
 from antiphon.transport.network.routing import Route, route_of
 

@@ -12,16 +12,11 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocket
 
 from antiphon.protocol.errors import ConnectionClosed
+from antiphon.racing import until_first
 from antiphon.server.access import Access
 from antiphon.server.protocols import DIRECT, WebSocketProtocol
 from antiphon.transport.network import BATCHING, CONNECTION_ID
-from antiphon.transport.network.base import (
-    FLUSH_TIMEOUT,
-    NetworkTransport,
-    Outbox,
-    one_line,
-    until_first,
-)
+from antiphon.transport.network.base import FLUSH_TIMEOUT, NetworkTransport, Outbox, one_line
 
 _GOING_AWAY: Final = 1001
 

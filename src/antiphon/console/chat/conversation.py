@@ -32,11 +32,11 @@ from antiphon.protocol.errors import (
     NotSupported,
     RequestError,
 )
+from antiphon.racing import until_first
 from antiphon.render import Screen, Transcript, make_console
 from antiphon.render.layout import line, one_line
 from antiphon.rpc.tasks import Tasks
 from antiphon.session import SessionState
-from antiphon.transport.network.base import until_first
 
 T = TypeVar("T")
 

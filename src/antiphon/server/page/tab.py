@@ -25,12 +25,12 @@ from antiphon.protocol.errors import (
     RequestError,
 )
 from antiphon.protocol.model import JsonObject
+from antiphon.racing import until_first
 from antiphon.render.html.transcript import Transcript, stoppable, topic_of
 from antiphon.rpc.tasks import Tasks
 from antiphon.server.page import actions
 from antiphon.server.page.asks import Ask
 from antiphon.session import Subagent, Terminal
-from antiphon.transport.network.base import until_first
 
 if TYPE_CHECKING:
     from antiphon.server.access import Access, Visitor

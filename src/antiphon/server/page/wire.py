@@ -17,12 +17,12 @@ from starlette.exceptions import HTTPException
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from antiphon.protocol.errors import AntiphonError
+from antiphon.racing import until_first
 from antiphon.render.html.parts import Document
 from antiphon.server.page.actions import Action, Follow, Hello, More, Shown
 from antiphon.server.page.link import token_behind
 from antiphon.server.page.tab import Tab
 from antiphon.server.page.view import draw_tab
-from antiphon.transport.network.base import until_first
 
 if TYPE_CHECKING:
     from antiphon.server.access import Access

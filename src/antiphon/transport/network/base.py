@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Final
+from typing import Final
 
 from antiphon.protocol.errors import ConnectionClosed
 from antiphon.protocol.frames import Oversized
@@ -140,16 +140,3 @@ def read_in_small_pieces(transport: object) -> None:
 def one_line(frame: bytes) -> bytes:
     """Make a frame fit for stdio and SSE. JSON allows a tab exactly where it allows a newline."""
     return frame.replace(b"\n", b"\t").replace(b"\r", b"\t")
-
-
-async def until_first(*jobs: Coroutine[Any, Any, object]) -> None:
-    """Run `jobs` until one of them ends, and raise what that one raised."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()

@@ -11,6 +11,7 @@ from websockets.asyncio import client
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from antiphon.protocol.errors import ConnectionClosed
+from antiphon.racing import until_first
 from antiphon.transport import Transport
 from antiphon.transport.network import BATCHING, refusal
 from antiphon.transport.network.address import Address
@@ -22,7 +23,6 @@ from antiphon.transport.network.base import (
     Outbox,
     one_line,
     read_in_small_pieces,
-    until_first,
 )
 
 # Outside the tree of loggers, because at DEBUG the library logs the Authorization header.
