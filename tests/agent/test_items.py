@@ -59,6 +59,17 @@ async def test_messages_are_replaced_and_redacted(run):
     assert list(state.messages[1].content)[1] == v2.ResourceLink("a", "file:///a")
 
 
+async def test_an_id_alone_finds_a_thought_or_a_prompt_to_redact(run):
+    async def handler(turn):
+        thought = await turn.think("password")
+        for message_id in thought.id, turn.prompt.message_id:
+            await turn.message(message_id).redact()
+        await turn.message("ours").append("new")
+
+    shown = [(item.role, item.text) for item in (await run(handler)).timeline]
+    assert shown == [("user", ""), ("thought", ""), ("agent", "new")]
+
+
 @pytest.mark.rule("TOOL-1", "DIFF-1")
 async def test_a_tool_call_is_patched_and_appended_to(run, tmp_path):
     diff = text_diff(tmp_path / "a.txt", "old\n", "new\n")

@@ -39,6 +39,7 @@ _OPENS: Final = {
     update: kind for kind in KINDS if not kind.role for update in (kind.upsert, kind.chunk)
 }
 _AGENT: Final = _KINDS["agent"]
+_ROLES: Final = ("agent", "thought", "user")
 
 
 class Voice(Asker):
@@ -76,14 +77,20 @@ class Voice(Asker):
         return thought
 
     def message(
-        self, message_id: str | None = None, role: Literal["agent", "thought", "user"] = "agent"
+        self, message_id: str | None = None, role: Literal["agent", "thought", "user"] | None = None
     ) -> Stream:
-        """Start a new message, or take up an earlier one by its id to replace or redact it."""
-        if role not in ("agent", "thought", "user"):
-            raise InvalidValue(f"{role!r} is not one of agent, thought, user", "role")
+        """Start a new message, or take up an earlier one by its id to replace or redact it.
+
+        `role` defaults to that of the earlier message, thought or prompt, and else to "agent".
+        """
+        if role and role not in _ROLES:
+            raise InvalidValue(f"{role!r} is not one of {', '.join(_ROLES)}", "role")
         if not (message_id is None or isinstance(message_id, str)):
             raise InvalidValue(f"expected a string, got {message_id!r}", "message_id")
-        stream = Stream(self._scope, _KINDS[role], message_id or new_id())
+        kinds = (_KINDS[each] for each in _ROLES)
+        earlier = (kind for kind in kinds if message_id in getattr(self.state, kind.table))
+        kind = _KINDS[role] if role else next(earlier, _AGENT)
+        stream = Stream(self._scope, kind, message_id or new_id())
         if not message_id:
             self._scope.open_stream = stream
         return stream
