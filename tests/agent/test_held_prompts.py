@@ -53,6 +53,24 @@ async def test_a_handler_takes_a_held_prompt_to_steer(agent, tmp_path):
     assert started.stop_reason == "end_turn"
 
 
+async def test_a_queued_turn_with_no_prompt_does_not_block_steering(agent, tmp_path):
+    async def announce(turn):
+        await turn.say("built")
+
+    @agent.on_prompt
+    async def steerable(turn):
+        turn.session.start_turn(announce)
+        await turn.say("waiting")
+        await turn.say((await turn.take_prompt(wait=True)).text)
+
+    async with antiphon.connect(agent) as client, asyncio.timeout(10):
+        session = await client.new_session(tmp_path)
+        updates = session.updates()
+        await first(session.prompt("go"), v2.AgentMessageChunk)
+        assert (await session.prompt("left")).text == "left"
+        await first(updates, v2.AgentMessageChunk, content=v2.TextContent("built"))
+
+
 async def test_a_command_is_not_taken_to_steer(agent, tmp_path):
     held = asyncio.Event()
 

@@ -116,6 +116,19 @@ async def test_a_prompt_that_is_not_stored_leaves_the_session_idle(agent, store)
         assert (session.state.busy, len(session.state.status.background)) == (False, 1)
 
 
+@pytest.mark.rule("CANCEL-4")
+async def test_a_cancelled_turn_ends_as_cancelled_though_that_cannot_be_stored(agent, store):
+    agent.on_prompt(lambda turn: forever())
+    async with antiphon.connect(agent) as client:
+        prompt = (await client.new_session()).prompt("go")
+        await first(prompt, v2.StateUpdate, state="running")
+        store.hold(having(v2.StateUpdate, state="idle"))
+        store.go(antiphon.StoreError("down"))
+        prompt.cancel()
+        assert (await first(prompt, v2.Notice)).description == "down"
+        assert (await prompt).stop_reason == "cancelled"
+
+
 @pytest.mark.rule("CLOSE-1")
 async def test_close_waits_for_last_updates_behind_a_commit(agent, store, tmp_path):
     sessions = []

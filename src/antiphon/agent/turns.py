@@ -133,8 +133,8 @@ class Turns:
             if self._taking:
                 if prompt := await self._taken(self._taking):
                     return prompt
-            elif self.held and self._may_steer(self.held[0]):
-                self._taking = self._worker.tasks.own(self._insert(self.held.take(), [], []))
+            elif self.held and (call := self._take_steering()):
+                self._taking = self._worker.tasks.own(self._insert(call, [], []))
             elif wait:
                 self._prompt_held.clear()
                 await self._prompt_held.wait()
@@ -150,10 +150,14 @@ class Turns:
         self._taking = None
         return prompt
 
-    def _may_steer(self, call: Call) -> bool:
-        if call.method == _UNPROMPTED:
-            return False
-        return self._command_in(text_of(call.params.prompt)) is None
+    def _take_steering(self) -> Call | None:
+        """Take the oldest prompt, unless it is a command. It overtakes turns that have none."""
+        call = next((each for each in self.held if each.method != _UNPROMPTED), None)
+        if call is None or self._command_in(text_of(call.params.prompt)):
+            return None
+        self.held.remove(call)
+        call.on_withdraw = None
+        return call
 
     async def _end_turn(self, status: v2.StateUpdate) -> None:
         """Send `idle` once it is stored, together with the author's data."""
@@ -167,7 +171,13 @@ class Turns:
             hosted.audience.hurry()
         except Exception as error:
             logger.error("Could not store the end of a turn: %s", error)
-            self._lane.report(failure(RequestError.of(error)))
+            problem = RequestError.of(error)
+            # CANCEL-4. Work that is being stopped may have been cancelled by no user.
+            if status.stop_reason == "cancelled" and not self._worker.stopping:
+                self._lane.emit(v2.Notice("error", "The turn is not stored", problem.message))
+            else:
+                status = failure(problem)
+            self._lane.report(status)
         finally:
             self.current = None
             self.advance()
