@@ -32,6 +32,16 @@ async def test_a_hook_that_yields_in_any_style_is_resumed_though_another_fails(a
         assert log == ["enter"] * 4 + ["leave"] * 4
 
 
+async def test_a_close_hook_runs_though_an_earlier_one_fails(agent, caplog):
+    closed = []
+    agent.on_close(lambda session: 1 / 0)
+    agent.on_close(closed.append)
+    async with antiphon.connect(agent) as client:
+        await (await client.new_session()).close()
+    assert len(closed) == 1
+    assert "ZeroDivisionError" in caplog.text
+
+
 @pytest.mark.rule("RES-12")
 async def test_a_session_that_fails_to_reopen_says_so_and_can_be_resumed(agent, tmp_path):
     failures = []

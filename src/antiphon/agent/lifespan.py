@@ -68,7 +68,10 @@ class Lifespan:
             started.set_result(None)
             await self._stopping.wait()
             for hook in self._stops:
-                await settled(hook(*self._arguments))
+                try:
+                    await settled(hook(*self._arguments))
+                except Exception:  # the others still have to clean up
+                    logger.exception("A stop or close hook failed")
 
 
 async def _enter(stack: AsyncExitStack, result: Any) -> None:
