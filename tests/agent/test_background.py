@@ -77,6 +77,32 @@ async def test_a_job_gives_its_result_or_its_error(agent, connect, tmp_path):
     assert result.text == "result"
 
 
+async def test_a_job_that_asks_through_its_ended_turn_is_told_why_it_cannot(agent):
+    jobs = []
+
+    @agent.on_prompt
+    async def handler(turn):
+        jobs.append(turn.background("Deploy", lambda tool: turn.require("Deploy?")))
+
+    async with antiphon.connect(agent, on_permission=antiphon.allow_all) as client:
+        await (await client.new_session()).prompt("go")
+        with pytest.raises(antiphon.NotSupported, match="has ended"):
+            await jobs[0]
+
+
+@pytest.mark.parametrize(
+    "child", [lambda turn: asyncio.sleep(0, "42"), lambda turn: turn.say("42")]
+)
+async def test_a_child_that_returns_its_answer_fails_its_parent(agent, child, caplog):
+    @agent.on_prompt
+    async def handler(turn):
+        await turn.subagent("Oracle", child)
+
+    async with antiphon.connect(agent) as client:
+        assert (await (await client.new_session()).prompt("go")).stop_reason == "error"
+    assert "returns None or a stop reason" in caplog.text
+
+
 @pytest.mark.rule("SUB-1", "SUB-2", "SUB-3", "SUB-4", "SUB-7", "SUB-8", "SUB-11", "TOOL-5")
 async def test_subagents_are_child_sessions(agent, tmp_path):
     async def spell(turn):

@@ -137,6 +137,18 @@ def configurable(agent):
     return agent
 
 
+async def test_a_refused_change_gives_its_reason(configurable, connect):
+    @configurable.on_config
+    def never_think(session, config_id, value):
+        raise antiphon.Refused("This model cannot think")
+
+    async with connect(configurable) as client:
+        session = await client.new_session()
+        with pytest.raises(antiphon.RequestError, match=r"cannot think \(-32602"):
+            await session.set_config("think", True)
+        assert session.state.config["think"] is False
+
+
 @pytest.mark.rule("CFG-3", "CFG-5", "SESS-4")
 async def test_options_are_set_and_kept(configurable, connect, tmp_path):
     async with connect(configurable) as client:

@@ -1,5 +1,6 @@
 """`tool.run` and `tool.start`, with real processes."""
 
+import asyncio
 import sys
 
 import pytest
@@ -95,6 +96,41 @@ async def test_cancel_ends_the_whole_tree(agent, tmp_path):
         [call], [terminal] = session.state.tool_calls.values(), session.state.terminals.values()
         await gone(*map(int, terminal.text.split()))
     assert (call.status, terminal.exit_status.signal) == ("cancelled", "SIGKILL")
+
+
+async def run_until_stopped(voice):
+    async with voice.tool("Run") as tool:
+        await tool.run(["sh", "-c", "echo $$; exec sleep 600"])
+
+
+async def test_a_program_that_gather_leaves_behind_ends_with_its_turn(agent):
+    started = asyncio.Event()
+
+    async def refused():
+        await started.wait()
+        raise antiphon.Refused
+
+    agent.on_prompt(lambda turn: asyncio.gather(run_until_stopped(turn), refused()))
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        await first(session.prompt("go"), v2.TerminalOutputChunk)
+        started.set()
+        [terminal] = session.state.terminals.values()
+        await gone(int(terminal.text))
+
+
+async def test_a_program_in_the_authors_own_task_ends_with_its_session(agent):
+    sessions = []
+    agent.on_open(sessions.append)
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session()
+        updates = session.updates()
+        running = asyncio.create_task(run_until_stopped(sessions[0]))
+        await first(updates, v2.TerminalOutputChunk)
+        await session.close()
+        [terminal] = session.state.terminals.values()
+        await gone(int(terminal.text))
+        await asyncio.gather(running, return_exceptions=True)
 
 
 async def test_a_command_is_over_when_it_exits_whatever_it_left_running(agent, connect, tmp_path):

@@ -69,3 +69,25 @@ async def test_a_failure_names_only_its_class(agent, connect, tmp_path, caplog):
     assert (hidden.stop_reason, hidden.error.message) == ("error", "Internal error: KeyError")
     assert "sk-12345" in caplog.text
     assert whole.error == v2.ErrorObject(4002, "No such model", {"details": "gpt-0"})
+
+
+@pytest.mark.rule("STATE-5")
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (antiphon.RequestError.auth_required("Log in again"), "Log in again"),
+        (KeyError("sk-12345"), "Internal error: KeyError"),
+    ],
+)
+async def test_a_task_group_does_not_hide_what_failed(agent, error, message):
+    async def fail(error):
+        raise error
+
+    @agent.on_prompt
+    async def in_parallel(turn):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail(antiphon.Refused()))
+            group.create_task(fail(error))
+
+    async with antiphon.connect(agent) as client:
+        assert (await (await client.new_session()).prompt("go")).error.message == message

@@ -122,7 +122,10 @@ class Agent:
         self._declared.options.append(option)
 
     def on_config(self, hook: F) -> F:
-        """Call `hook(session, config_id, value)` before a client's change. Raise to refuse it."""
+        """Call `hook(session, config_id, value)` before a client's change.
+
+        Raise `Refused` with a reason, or a `RequestError`, to refuse it.
+        """
         return _added(self._declared.on_config, hook)
 
     def on_start(self, hook: Plain) -> Plain:
@@ -134,9 +137,9 @@ class Agent:
         return _added(self._declared.on_stop, hook)
 
     def on_open(self, hook: OfSession) -> OfSession:
-        """Call `hook(session)` when a session is created or loaded. Raise to refuse it.
+        """Call `hook(session)` when a session is created or loaded.
 
-        If it yields, it resumes when the session closes.
+        If it yields, it resumes when the session closes. A `RequestError` refuses the session.
         """
         return _added(self._declared.on_open, hook)
 

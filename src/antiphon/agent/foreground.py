@@ -11,7 +11,7 @@ from msgspec import structs
 
 from antiphon import tracing
 from antiphon.agent.lane import END_TURN, RUNNING, Lane
-from antiphon.agent.scope import Activity
+from antiphon.agent.scope import Activity, cause_of
 from antiphon.protocol import v2
 from antiphon.protocol.codec import checked
 from antiphon.protocol.errors import ConnectionClosed, InvalidValue, RequestError
@@ -68,7 +68,7 @@ class Foreground(Activity):
         """STATE-3: `requires_action` only while no other task has a tool call going."""
         blocked = self._asking and self._in_tools.keys() <= self._asking.keys()
         status = _REQUIRES_ACTION if blocked else RUNNING
-        if self._may_ask and status.state != self.lane.status.state:
+        if not (self.cancelled or self.concluding) and status.state != self.lane.status.state:
             self.lane.report(status)
 
     def report_end(self) -> Awaitable[None]:
@@ -81,16 +81,20 @@ class Foreground(Activity):
         if self.cancelled:  # CANCEL-4, whatever the handler then did
             return _CANCELLED
         if self.error and self.failed:
-            if isinstance(self.error, ConnectionClosed):  # the handler's own, with its stderr
-                return failure(RequestError.naming(self.error))
-            return failure(RequestError.of(self.error))
+            cause = cause_of(self.error)
+            if isinstance(cause, ConnectionClosed):  # the handler's own, with its stderr
+                return failure(RequestError.naming(cause))
+            return failure(RequestError.of(cause))
         if self.result is None:
             return END_TURN
         try:
             return checked(v2.StateUpdate("idle", stop_reason=self.result))
         except InvalidValue as error:
-            logger.error("A handler returns None or a stop reason. %s", error)
-            return failure(RequestError.of(error))
+            found = error.problem if isinstance(self.result, str) else f"got {self.result!r:.80}"
+            # Kept, so that whoever awaits a subagent does not take this for an empty answer.
+            self.error = InvalidValue(f"a handler returns None or a stop reason: {found}")
+            logger.error("In session %s, %s", self.lane.id, self.error)
+            return failure(RequestError.of(self.error))
 
 
 def _count(counts: dict[object, int], key: object, change: int) -> None:

@@ -35,10 +35,6 @@ class Scope:
         self.open_stream: Stream | None = None
         self._questions: Sequence[Call] = ()
 
-    @property
-    def _may_ask(self) -> bool:
-        return True
-
     def emit(self, update: v2.SessionUpdate) -> bool:
         return self.publish(v2.SessionNotification(self.lane.id, update))
 
@@ -62,8 +58,6 @@ class Scope:
     def put(self, question: Call) -> None:
         if not self.lane.worker.is_open:
             question.finish(NotSupported("A session cannot ask anything while it opens or closes"))
-        elif not self._may_ask:
-            question.finish(RequestError.cancelled())
         else:
             self._questions = [*(each for each in self._questions if not each.finished), question]
             self.hosted.ask(question)
@@ -92,9 +86,13 @@ class Activity(Scope):
         self.children: list[Activity] = []  # those it waits for, which stop with it (SUB-9)
         self._items: list[tuple[str, str]] = []
 
-    @property
-    def _may_ask(self) -> bool:
-        return not (self.cancelled or self.concluding)
+    def put(self, question: Call) -> None:
+        if self.cancelled:
+            question.finish(RequestError.cancelled())
+        elif self.concluding:
+            question.finish(NotSupported("This turn or job has ended; ask through its `session`"))
+        else:
+            super().put(question)
 
     def opened(self, table: str, item_id: str) -> None:
         self.open_stream = None
@@ -184,6 +182,9 @@ class Activity(Scope):
 
     async def _settle(self, status: Literal["failed", "cancelled"]) -> None:
         await self.hosted.published()
+        for table, key in self._items:
+            if table == "terminals":  # a task that was left behind may still run its program
+                self.lane.worker.stop_item(key)
         found = (getattr(self.lane.state, table).get(key) for table, key in self._items)
         for update in settle(filter(None, found), status):  # TOOL-3
             self.lane.emit(update)
@@ -193,7 +194,13 @@ def _muted(notification: v2.SessionNotification) -> NoReturn:
     raise asyncio.CancelledError
 
 
+def cause_of(error: BaseException) -> BaseException:
+    """Look into what a `TaskGroup` raised, for its first error that is more than a refusal."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    causes = [cause_of(each) for each in error.exceptions]
+    return next((cause for cause in causes if not isinstance(cause, Refused)), causes[0])
+
+
 def is_refusal(error: BaseException) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return all(map(is_refusal, error.exceptions))
-    return isinstance(error, Refused)
+    return isinstance(cause_of(error), Refused)

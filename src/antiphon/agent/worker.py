@@ -79,7 +79,7 @@ class SessionWorker:
         """Set the unstable `configOptions` of a setup request, ignoring those that are refused."""
         for option in getattr(setup, "config_options", None) or ():
             if not isinstance(option, Unknown):
-                with suppress(RequestError, Refused):
+                with suppress(RequestError):
                     await self._configure(option.config_id, option.value)
 
     async def _run_open_hooks(self) -> None:
@@ -105,6 +105,8 @@ class SessionWorker:
                     activity.cancel()
                 for activity in activities:
                     await activity.wait()
+            for item_id in list(self.stoppers):  # programs run by the author's own tasks
+                self.stop_item(item_id)
             self._scope.withdraw_questions()
             await self.hosted.published()  # CLOSE-1: the last updates precede the response
             self.turns.held.reject_all()
@@ -129,7 +131,7 @@ class SessionWorker:
         if notification.session_id == self.hosted.id:
             self.turns.cancel()
         else:
-            self._stop_item(notification.session_id)
+            self.stop_item(notification.session_id)
 
     def request(self, call: Call) -> None:
         params = call.params
@@ -141,9 +143,9 @@ class SessionWorker:
         if item_id not in self.stoppers:
             raise RequestError.invalid_params("the item cannot be cancelled")
         call.finish(v2.Empty())  # CANCEL-9: on acceptance
-        self._stop_item(item_id)
+        self.stop_item(item_id)
 
-    def _stop_item(self, item_id: str) -> None:
+    def stop_item(self, item_id: str) -> None:
         if stop := self.stoppers.get(item_id):
             stop()
 
@@ -157,8 +159,11 @@ class SessionWorker:
             config.with_value(self._lane.options, config_id, value)
         except InvalidValue as error:
             raise RequestError.invalid_params(error) from None
-        for hook in self._declared.on_config:
-            await called(hook, self.session, config_id, value)
+        try:
+            for hook in self._declared.on_config:
+                await called(hook, self.session, config_id, value)
+        except Refused as error:
+            raise RequestError.invalid_params(str(error) or "the change was refused") from None
         await self.session.set_config(config_id, value)  # CFG-4: ahead of the response
         # A turn's data is stored when the turn ends, since half of it may make no sense.
         data = UNSET if self.turns.current else self.changed_data()
