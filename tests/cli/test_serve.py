@@ -123,7 +123,8 @@ async def test_tls(tmp_path, monkeypatch):
     [
         ([], "Name one agent"),
         (["--app", "missing:agent"], "No module named 'missing'"),
-        (["--app", "os:sep"], "expected MODULE:NAME of an antiphon.Agent"),
+        (["--app", "os:sep"], "os has no antiphon.Agent named 'sep'"),
+        (["--app", "mine.py:agent"], "such as mine:agent"),
         (["--tls-cert", "missing.pem", "--", *DEMO_AGENT], "certificate: cannot be used"),
     ],
 )
@@ -132,6 +133,14 @@ def test_a_mistake_is_named(arguments, problem):
 
     assert (done.returncode, done.stdout) == (2, "")
     assert problem in done.stderr
+
+
+def test_a_failure_within_the_module_names_its_line(tmp_path):
+    (tmp_path / "mine.py").write_text("\nNone.model")
+    done = command.antiphon("serve", "--port", "0", "--app", "mine:agent", cwd=tmp_path)
+
+    assert done.returncode == 1
+    assert 'mine.py", line 2' in done.stderr
 
 
 def test_a_missing_agent_is_named_at_once():

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import signal
 import sys
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import TextIO
-from unittest.mock import patch
 
 from antiphon.agent.app import Agent
 from antiphon.console.output import remark
@@ -26,15 +26,21 @@ def host_of_command(command: list[str], store: str | None, offer_v2: bool | None
 
 
 def host_of_app(name: str, store: str | None) -> Host:
+    """A failure within the module keeps its traceback, since its author needs the line."""
+    module_name, _, attribute = name.partition(":")
+    if not attribute or not re.fullmatch(r"\w[\w.-]*(?<!\.py)", module_name):
+        problem = f"expected MODULE:NAME, such as mine:agent for `agent` in mine.py, got {name!r}"
+        raise InvalidValue(problem, "--app")
     sys.path.insert(0, os.getcwd())
+    # A module that ends in `agent.run()` would serve our stdin, and its import never return.
+    Agent.run = lambda self: None  # type: ignore[method-assign]
     try:
-        # A module that ends in `agent.run()` would serve our stdin, and its import never return.
-        with patch.object(Agent, "run"):
-            agent = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
+        module = import_module(module_name)
+    except ModuleNotFoundError as error:
         raise InvalidValue(str(error), "--app") from error
+    agent = getattr(module, attribute, None)
     if not isinstance(agent, Agent):
-        raise InvalidValue(f"expected MODULE:NAME of an antiphon.Agent, got {name!r}", "--app")
+        raise InvalidValue(f"{module_name} has no antiphon.Agent named {attribute!r}", "--app")
     host = agent.host(store)
     os.environ.pop("ANTIPHON_STORE", None)  # a tool has no business in it
     return host
