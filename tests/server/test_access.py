@@ -68,12 +68,21 @@ async def test_a_token_in_the_query_counts_for_nothing(url):
     assert await status_for(f"{url}?token={TOKEN}", {}) == 401
 
 
-async def test_named_hosts_and_origins_are_let_in(agent, scheme, tmp_path):
+@pytest.mark.parametrize(
+    ("host", "origin"),
+    [("Agent.example", "https://app.example/"), ("agent.example:8765", "https://app.example:443")],
+)
+async def test_named_hosts_and_origins_are_let_in(agent, scheme, tmp_path, host, origin):
     headers = {**BEARER, "Host": "agent.example", "Origin": "https://app.example"}
-    async with served(
-        agent, tmp_path, hosts=["Agent.example"], origins=["https://app.example/"]
-    ) as server:
+    async with served(agent, tmp_path, hosts=[host], origins=[origin]) as server:
         assert await status_for(endpoint(server, scheme), headers) == 200
+
+
+@pytest.mark.parametrize("option", ["hosts", "origins"])
+@pytest.mark.parametrize("value", [["*"], ["https://a.example/page"], ["a,b"], "a.example"])
+def test_a_host_or_origin_that_could_never_match_is_refused(agent, option, value):
+    with pytest.raises(antiphon.InvalidValue, match=f"{option}: expected .* such as"):
+        create_app(agent.host(":memory:"), **{option: value})
 
 
 def test_there_is_always_a_token(agent, monkeypatch):

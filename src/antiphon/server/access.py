@@ -27,6 +27,7 @@ from antiphon.transport.memory import MemoryTransport
 
 _LOOPBACK: Final = frozenset({"localhost", "127.0.0.1", "::1"})
 _HOST: Final = re.compile(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?")
+_ORIGIN: Final = re.compile(rf"null|[a-z][\w+.-]*://{_HOST.pattern}")
 
 
 class Visitor(NamedTuple):
@@ -72,7 +73,7 @@ class Access:
     ) -> None:
         self.host = host
         self.root = os.path.realpath(root)
-        self.origins = frozenset(origin.lower().rstrip("/") for origin in origins)
+        self.origins = frozenset(map(_origin, _listed(origins, "origins")))
         self.token = token_setting(token) if token or not authenticate else None
         if not self.token and not authenticate:
             self.token = secrets.token_urlsafe(32)
@@ -82,7 +83,7 @@ class Access:
             raise InvalidValue("must differ from the token", "watch_token")
         self._watch_token = watch_token and token_setting(watch_token)
         self._authenticate = authenticate
-        self._hosts = _LOOPBACK | {name.lower().strip("[]") for name in hosts}
+        self._hosts = _LOOPBACK | set(map(_host_name, _listed(hosts, "hosts")))
         self._guard = Guard(self.root, stdio_mcp=allow_stdio_mcp, max_sessions=max_sessions)
         self._max_connections = max_connections
         self._connections = Tasks()
@@ -101,7 +102,7 @@ class Access:
         name = parts and (parts[1] or parts[2])
         own_address = (request.scope.get("server") or [None])[0]
         if not name or (name not in self._hosts and name != own_address):  # DNS rebinding
-            raise HTTPException(403, "This server does not go by that Host")
+            raise HTTPException(403, "This server does not go by that Host. See --allow-host")
         origin = request.headers.get("origin")
         allowed = {f"http://{host}", f"https://{host}", *self.origins}
         if origin is not None and origin.lower() not in allowed:
@@ -171,6 +172,29 @@ class Access:
 
 class _Door(NamedTuple):
     open_transport: Callable[[], AbstractAsyncContextManager[Transport]]
+
+
+def _listed(values: Collection[str], field: str) -> Collection[str]:
+    if isinstance(values, str):
+        raise InvalidValue(f"expected a list, such as [{values!r}]", field)
+    return values
+
+
+def _host_name(given: str) -> str:
+    """Leave out a port, as the check does."""
+    if re.search(r"[/*,\s]", given):
+        raise InvalidValue(f"expected one name, such as agent.example, got {given!r}", "hosts")
+    parts = _HOST.fullmatch(given.lower())
+    return (parts[1] or parts[2]) if parts else given.lower()  # an IPv6 address may come bare
+
+
+def _origin(given: str) -> str:
+    """Spell it as a browser does."""
+    origin = given.lower().rstrip("/")
+    if not _ORIGIN.fullmatch(origin):
+        problem = f"expected one site, such as https://app.example, got {given!r}"
+        raise InvalidValue(problem, "origins")
+    return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)
 
 
 def _matches(given: str | None, secret: str | None) -> bool:
