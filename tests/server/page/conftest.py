@@ -26,7 +26,8 @@ class Site:
     async def serve(self, **options):
         app = create_app(self._agent.host(":memory:"), root=self._root, **options)
         self.access = app.access
-        self.url = (await self._stack.enter_async_context(Server(app))).url
+        self.server = await self._stack.enter_async_context(Server(app))
+        self.url = self.server.url
 
     async def start(self, **client_options):
         await self.serve(watch_token="only-watching")

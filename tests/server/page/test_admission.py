@@ -47,11 +47,13 @@ async def test_the_token_leaves_the_address_and_is_in_no_request(site):
     ).to_be_visible()  # a second tab asks the first
 
 
-async def test_without_the_token_the_page_asks_for_it(site):
+@pytest.mark.parametrize("as_link", [False, True])
+async def test_without_the_token_the_page_asks_for_it(site, as_link):
     await site.serve()
     tab = await site.tab(token="wrong")
     await expect(tab.get_by_role("alert")).to_contain_text("does not accept")
-    await tab.get_by_label("Token").fill(site.access.token)
+    token = site.access.token
+    await tab.get_by_label("Token").fill(page.address(site.url, token) if as_link else token)
     await button(tab, "Continue").click()
     await expect(button(tab, "New session")).to_be_visible()
 

@@ -67,6 +67,15 @@ async def test_a_reload_in_mid_turn_loses_and_repeats_nothing(agent, site):
 
 
 @pytest.mark.rule("SEC-1")
+async def test_a_prompt_stays_in_its_box_while_there_is_no_connection(site):
+    tab = await site.start()
+    await expect(transcript(tab)).to_be_visible()
+    await site.server.__aexit__()
+    await expect(tab.get_by_text("Reconnecting")).to_be_visible()
+    await send(tab, "Deploy it")
+    await expect(tab.get_by_role("textbox", name="Prompt")).to_have_value("Deploy it")
+
+
 async def test_hostile_text_stays_text(agent, site):
     @agent.on_prompt
     async def work(turn):

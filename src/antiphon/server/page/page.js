@@ -43,8 +43,10 @@ function connect() {
   };
 }
 
+const connected = () => socket?.readyState === WebSocket.OPEN;
+
 function send(message) {
-  if (socket?.readyState !== WebSocket.OPEN) return;
+  if (!connected()) return;
   socket.send(JSON.stringify(message, (_, value) => value?.toWellFormed?.() ?? value));
 }
 
@@ -81,14 +83,22 @@ function when(text) {
 
 const otherTabs = new BroadcastChannel(location.pathname);
 
+const SECRETS = ["token", "pass"];
+
 function takeTokenFromAddress() {
   const rest = address();
-  const name = ["token", "pass"].find((each) => rest.has(each));
+  const name = SECRETS.find((each) => rest.has(each));
   if (!name) return false;
   kept.set("token", rest.get(name));
   rest.delete(name);
   history.replaceState(null, "", location.pathname + (rest.size ? `#${rest}` : ""));
   return true;
+}
+
+// A link that is pasted, and never opened, stays out of the browser's history.
+function tokenIn(pasted) {
+  const fragment = new URLSearchParams(pasted.match(/^https?:[^#]*#(.*)/)?.[1]);
+  return SECRETS.map((name) => fragment.get(name)).find(Boolean) ?? pasted;
 }
 
 function askForToken() {
@@ -172,7 +182,7 @@ function write(text) {
 
 function sendPrompt() {
   const text = $("#prompt").value;
-  if (!text.trim()) return;
+  if (!text.trim() || !connected()) return; // or it would vanish, and run at some later time
   const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
   send((unsettled[key] = { do: "prompt", session: $("#composer").dataset.session, text, key }));
   kept.set("prompts", unsettled);
@@ -254,7 +264,7 @@ on("submit", (event) => {
   const fields = new FormData(form);
   const values = Object.fromEntries([...fields.keys()].map((name) => [name, fields.getAll(name)]));
   if (form.id === "composer") sendPrompt();
-  else if (form.id === "admission") useToken(fields.get("token").trim());
+  else if (form.id === "admission") useToken(tokenIn(fields.get("token").trim()));
   else send({ ...form.dataset, values });
   if (form.id === "admission") form.reset();
 });
