@@ -9,6 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 from textwrap import shorten
@@ -88,13 +89,14 @@ def search(pattern: str = "", path: str = ".", glob: str = "*") -> str:
 
 def files_under(root: Path, glob: str) -> Iterator[Path]:
     """Leave out what is hidden or huge, and links, which could lead out of the project."""
+    deep = "*" + glob.removeprefix("./").replace("**/", "*")  # `Path.match` reads `**` as `*`
     if root.is_file():
         yield root
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(n for n in subfolders if n not in SKIPPED and not n.startswith("."))
         for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
             small = not file.is_symlink() and file.is_file() and file.stat().st_size < 2_000_000
-            if small and file.match(glob.removeprefix("**/")):
+            if small and fnmatch(file.name, Path(glob).name or "*") and fnmatch(str(file), deep):
                 yield file
 
 

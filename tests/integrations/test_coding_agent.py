@@ -50,6 +50,13 @@ async def test_it_searches_reads_edits_and_runs(work, project):
     assert (project / "src/a.py").read_bytes() == b"1\r\n2\r\n"
 
 
+async def test_a_glob_reaches_any_depth(work, project):
+    (project / "src/x/y").mkdir(parents=True)
+    (project / "src/x/y/b.py").touch()
+    results, _ = await work(call("search", glob="src/**/*.py"), call("search", glob="b*"))
+    assert results == ["src/a.py\nsrc/x/y/b.py", "src/x/y/b.py"]
+
+
 async def test_nothing_changes_without_permission(work, project):
     results, _ = await work(
         call("edit_file", path="b.txt", old_string="", new_string="new"),
