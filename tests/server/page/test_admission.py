@@ -1,6 +1,7 @@
 import asyncio
 import json
 import subprocess
+import sys
 
 import httpx2
 import pytest
@@ -9,6 +10,7 @@ from starlette.routing import Mount
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from antiphon.relay import relay_host
 from antiphon.server import Server, create_app, page
 from tests.support.browser import button, send, transcript
 from tests.support.command import ANTIPHON
@@ -123,6 +125,15 @@ async def test_the_page_works_under_a_prefix(agent, site):
         await button(tab, "New session").click()
         await send(tab, "Hello")
         await expect(transcript(tab).get_by_role("article", name="Agent")).to_have_text("Hello")
+        await tab.close()
+
+
+async def test_the_page_says_why_the_agent_did_not_start(site):
+    dying = [sys.executable, "-c", "raise SystemExit('Loading\\n' * 30 + 'Set API_KEY')"]
+    app = create_app(relay_host(dying, store=":memory:", shared=True))
+    async with Server(app) as server:
+        tab = await site.visit(page.address(server.url, app.access.token))
+        await expect(tab.get_by_role("status")).to_contain_text("Set API_KEY")
         await tab.close()
 
 

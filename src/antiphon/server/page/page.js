@@ -29,16 +29,21 @@ function connect() {
   url.protocol = url.protocol.replace("http", "ws");
   socket?.close();
   const own = (socket = new WebSocket(url));
+  let failure = "Connection lost. ";
   own.onopen = () => {
     send({ token: kept.get("token"), session: address().get("session") });
     send({ do: "follow", following });
     Object.values(unsettled).forEach(send);
   };
-  own.onmessage = ({ data }) => own === socket && show(JSON.parse(data));
-  own.onclose = ({ code, reason }) => {
+  own.onmessage = ({ data }) => {
+    const frame = JSON.parse(data);
+    if (frame.failure) failure = `${frame.failure}\n`;
+    else if (own === socket) show(frame);
+  };
+  own.onclose = ({ code }) => {
     if (own !== socket) return;
     if (code === NOT_ADMITTED) return askForToken();
-    if (code !== 1000) $("#connection").textContent = `${reason || "Connection lost"}. Reconnecting…`;
+    if (code !== 1000) $("#connection").textContent = `${failure}Reconnecting…`;
     retry = setTimeout(connect, Math.min(5000, 100 * 2 ** failures++));
   };
 }

@@ -23,6 +23,7 @@ from antiphon.server.page.actions import Action, Follow, Hello, More, Shown
 from antiphon.server.page.link import token_behind
 from antiphon.server.page.tab import Tab
 from antiphon.server.page.view import draw_tab
+from antiphon.session.ansi import strip_ansi
 
 if TYPE_CHECKING:
     from antiphon.server.access import Access
@@ -32,11 +33,10 @@ _FRAME_SECONDS: Final = 0.15  # of drawing, after which what is ready goes out
 _PAUSE_SECONDS: Final = 0.04
 _PAUSE_FACTOR: Final = 4  # a costly frame is followed by a pause this many times as long
 _NOT_ADMITTED: Final = 4401  # the close code at which the page asks for a token
-_MAX_REASON: Final = 123  # bytes, by RFC 6455
 
 
 async def serve_tab(websocket: WebSocket, access: Access) -> None:
-    code, reason = 1000, ""
+    code, failure = 1000, ""
     try:
         access.check_address(websocket)
         await websocket.accept()
@@ -45,17 +45,19 @@ async def serve_tab(websocket: WebSocket, access: Access) -> None:
         visitor = await access.admit(websocket, token_behind(hello.token, access.token))
         async with Tab(access, visitor, hello.session) as tab:
             await _Wire(websocket, tab).run()
-    except HTTPException as refusal:
-        code, reason = _NOT_ADMITTED, refusal.detail
+    except HTTPException:
+        code = _NOT_ADMITTED
     except (TimeoutError, msgspec.DecodeError, RecursionError):
-        code, reason = 1008, "Expected a message from the page"
+        code = 1008
     except AntiphonError as error:
-        code, reason = 1011, str(error)
+        code, failure = 1011, strip_ansi(str(error))  # it may quote the agent's stderr
     except WebSocketDisconnect:
         return
     if WebSocketState.DISCONNECTED not in (websocket.client_state, websocket.application_state):
         with suppress(WebSocketDisconnect):
-            await websocket.close(code, reason.encode()[:_MAX_REASON].decode(errors="ignore"))
+            if failure:  # a closing frame has room for 123 bytes, which would cut off the cause
+                await websocket.send_json({"failure": failure})
+            await websocket.close(code)
 
 
 class _Wire:
