@@ -349,6 +349,20 @@ async def test_it_gives_up_on_a_server_that_stays_away(agent, scheme, tmp_path):
             await session.prompt("anybody?")
 
 
+@pytest.mark.faulty_peer
+async def test_it_gives_up_on_a_prompt_that_cuts_each_connection(tmp_path):
+    agent = antiphon.Agent("small", limits=antiphon.Limits(message_bytes=10_000))
+    agent.on_prompt(lambda turn: turn.say(turn.text))
+    async with (
+        served(agent, tmp_path) as server,
+        antiphon.connect(endpoint(server, "ws"), token=TOKEN, reconnect=0.5) as client,
+    ):
+        session = await client.new_session(tmp_path)
+        with pytest.raises(antiphon.ConnectionClosed, match="each time session/prompt was sent"):
+            await session.prompt("x" * 30_000)
+        assert (await session.prompt("short")).text == "short"
+
+
 async def test_it_stops_at_once_when_the_token_is_no_longer_good(server, cable, client):
     server.app.access.token = "another"
     cable.cut()

@@ -64,6 +64,7 @@ class _Reconnecting:
         self._login: v2.LoginRequest | None = None
         # What the next connection does about each unanswered call and unsent notification.
         self._unsettled: dict[object, Callable[[], None]] = {}
+        self._first_cuts: dict[Call, float] = {}  # since a connection last held
         assert isinstance(link.agent, Peer)  # as on any v2 link
         link.agent.handler = self._mirror
         self._keeper = asyncio.create_task(self._stay_connected())
@@ -211,12 +212,23 @@ class _Reconnecting:
                 cause = await asyncio.shield(self._link.peer.ended)
                 logger.info("Reconnecting after %r", str(cause))
                 if monotonic() - since > _LONGEST_DELAY:  # or it is flapping, so keep backing off
-                    self._failures = 0
+                    self._failures, self._first_cuts = 0, {}
+                self._give_up_calls(cause)
                 await self._reconnect(cause)
         except ConnectionClosed as error:
             reason = error
         finally:
             self.input_ended(reason)
+
+    def _give_up_calls(self, cause: ConnectionClosed) -> None:
+        """A request that itself cuts each connection would be sent again for ever."""
+        now = monotonic()
+        calls = [call for call in self._unsettled if isinstance(call, Call)]
+        self._first_cuts = {call: self._first_cuts.get(call, now) for call in calls}
+        for call, first in self._first_cuts.items():
+            if now - first > self._patience:
+                problem = f"{cause} each time {call.method} was sent. Is it too large?"
+                self._settle(call, ConnectionClosed(problem))
 
     async def _reconnect(self, cause: Exception) -> None:
         self._rejoined = False

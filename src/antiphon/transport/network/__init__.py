@@ -25,8 +25,8 @@ def refusal(url: str, status: int) -> ConnectionClosed:
     """Explain an HTTP status. What else the server said is left out: it might repeat the token."""
     if status == 401:
         return Denied(f"{url} refused the token (401). Give it as token= or in ANTIPHON_TOKEN")
-    if status == 403:
-        return Denied(f"{url} refused the connection (403). It may not go by that host name")
+    if status == 403:  # ASGI refuses a WebSocket to an unknown path so, too
+        return Denied(f"{url} refused the connection (403). Check the host name and the path")
     if status == 407:
         return Denied(f"The proxy for {url} wants a user and password in its URL (407)")
     if 300 <= status < 400:
