@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -30,7 +31,8 @@ def _in_scratch_folder(monkeypatch, tmp_path):
 
 
 def test_a_pipe_gets_the_answer_and_nothing_else():
-    done = antiphon("run", "**Hi** 日本語", "--", *DEMO_AGENT)
+    as_on_windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = antiphon("run", "**Hi** 日本語", "--", *DEMO_AGENT, env=as_on_windows)
     assert (done.returncode, done.stdout, done.stderr) == (0, "**Hi** 日本語\n", "")
 
 
@@ -178,14 +180,23 @@ def test_a_second_ctrl_c_leaves_an_agent_that_will_not_stop():
     assert "Traceback" not in terminal.text
 
 
-@pytest.mark.parametrize(("ending", "status"), [("sigterm", 143), ("closed pipe", 1)])
-@pytest.mark.parametrize("output", ["text", "jsonl"])
+@pytest.mark.parametrize(
+    ("ending", "status", "output"),
+    [
+        (signal.SIGTERM, 143, "text"),
+        (signal.SIGHUP, 129, "jsonl"),
+        (None, 1, "text"),  # the pipe is closed
+        (None, 1, "jsonl"),
+    ],
+)
 def test_being_stopped_from_outside_is_quiet(ending, status, output):
     command = [*ANTIPHON, "run", "/stream 999999999", "--format", output, *DEMO]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    without_nohup = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    with subprocess.Popen(command, preexec_fn=without_nohup, **pipes) as process:
         assert process.stdout.read(1)
-        if ending == "sigterm":
-            process.send_signal(signal.SIGTERM)
+        if ending:
+            process.send_signal(ending)
             process.stdout.read()
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", status)

@@ -13,7 +13,6 @@ SUCCESS: Final = 0
 FAILURE: Final = 1
 USAGE: Final = 2
 INTERRUPTED: Final = 130
-TERMINATED: Final = 143
 
 
 def execute(work: Coroutine[Any, Any, bool | None]) -> NoReturn:
@@ -23,32 +22,37 @@ def execute(work: Coroutine[Any, Any, bool | None]) -> NoReturn:
     sys.exit(FAILURE if succeeded is False else SUCCESS)
 
 
-def complete(work: Coroutine[Any, Any, T]) -> T:
-    """Run `work`. Ctrl-C and SIGTERM cancel it, so that it stops its agent and tidies up.
+def complete(work: Coroutine[Any, Any, T], *, hears_hangup: bool = False) -> T:
+    """Run `work`. Ctrl-C, SIGTERM and SIGHUP cancel it, so that it stops its agent and tidies up.
 
     They are heard only when it waits, so whatever is long and never waits belongs outside.
+    With `hears_hangup`, SIGHUP is left to `work`.
     """
     import asyncio
 
-    statuses = [TERMINATED]
+    received: list[int] = [signal.SIGTERM]
 
     async def main() -> T:
         task = asyncio.current_task()
 
-        def cancel(status: int) -> None:
+        def cancel(number: int) -> None:
             assert task
-            statuses.append(status)
+            received.append(number)
             task.cancel()
 
         if sys.platform != "win32":  # asyncio would raise a second Ctrl-C anywhere, as in a redraw
-            for number, status in (signal.SIGINT, INTERRUPTED), (signal.SIGTERM, TERMINATED):
-                asyncio.get_running_loop().add_signal_handler(number, cancel, status)
+            numbers = [signal.SIGINT, signal.SIGTERM]
+            # The agent never learns that our terminal was closed. Under nohup, nor do we.
+            if not hears_hangup and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+                numbers.append(signal.SIGHUP)
+            for number in numbers:
+                asyncio.get_running_loop().add_signal_handler(number, cancel, number)
         return await work
 
     try:
         return asyncio.run(main())
     except asyncio.CancelledError:
-        sys.exit(statuses[-1])
+        sys.exit(128 + received[-1])
 
 
 @contextmanager
@@ -57,7 +61,8 @@ def reported() -> Iterator[None]:
     from antiphon.protocol.errors import AntiphonError, InvalidValue
 
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
-        reconfigure(errors="replace")  # an agent's text need not fit the user's encoding
+        # An agent's text need not fit a terminal's encoding, but a file must not lose any of it.
+        reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         yield
         sys.stdout.flush()
