@@ -73,15 +73,16 @@ def test_typing_goes_on_during_100_000_chunks_and_drawing_stays_in_proportion():
         assert len(screen.terminal.raw) < 5_000_000  # the text alone is a tenth of that
 
 
-def test_a_prompt_waits_behind_work_and_comes_back_when_that_is_cancelled():
+def test_prompts_wait_behind_work_and_come_back_when_that_is_cancelled():
     with chat(*DEMO) as screen:
         screen.answer(READY, "/sleep 600")
         screen.answer("Sleep for 600 s", "afterwards")
-        screen.expect("1 waiting to be read")
+        screen.answer("1 waiting to be read", "and")
+        screen.expect("2 waiting to be read")
         screen.type(CTRL_C)
         screen.expect("■ Cancelled")
-        screen.answer("❯ afterwards", " then")
-        screen.expect("❯ afterwards then afterwards then")
+        screen.answer("❯ afterwards and", " then")
+        screen.expect("❯ afterwards and then afterwards and then")
         assert screen.leave() == 0
 
 

@@ -11,6 +11,7 @@ from typing import IO, Final, cast
 from prompt_toolkit.application import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer
+from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.formatted_text import ANSI, AnyFormattedText
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -64,6 +65,7 @@ class Editor:
         )
         self._answer = Buffer(multiline=False)
         self._answers: asyncio.Queue[str | None] | None = None  # while a question has the keyboard
+        self._restored = ""
         self._question = ""
         self._question_waits = False
         self._draft_set_aside = False
@@ -110,8 +112,10 @@ class Editor:
 
     def restore(self, text: str) -> None:
         """Give back a prompt that could not be sent, unless the next one has been begun."""
-        if not self._draft.text:
-            self._draft.insert_text(text, fire_event=False)
+        draft = self._draft
+        if draft.text in ("", self._restored):  # several come back together, each on its line
+            self._restored = f"{draft.text}\n{text}".lstrip()
+            draft.document = Document(self._restored)
 
     @asynccontextmanager
     async def question(self, *, expected: bool = False) -> AsyncIterator[ReadLine]:
