@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 
 import pytest
 
@@ -7,6 +9,7 @@ from antiphon.check.folding import fold_recording
 from antiphon.check.recording import Recording
 from antiphon.check.run import check_recording
 from tests.check.cases import MARKER, RESUMED, child, resume
+from tests.support.command import ANTIPHON, antiphon
 from tests.support.scripts import (
     A,
     about,
@@ -81,6 +84,20 @@ def test_a_cut_off_last_line_is_named(save, end):
 def test_what_is_no_recording_is_refused_with_the_cause(save, data, problem):
     with pytest.raises(InvalidValue, match=problem):
         check_recording(save(data))
+
+
+def test_junit_is_written_though_nobody_reads_the_summary(save, tmp_path):
+    unread, stdout = os.pipe()
+    os.close(unread)
+    arguments = ["check", save(written(working())), "--junit", tmp_path / "junit.xml"]
+    subprocess.run([*ANTIPHON, *arguments], stdout=stdout, check=False)
+    os.close(stdout)
+    assert (tmp_path / "junit.xml").exists()
+
+
+def test_a_recording_is_shown_from_a_pipe():
+    piped = written(working(), chunk(words="piped")).decode()
+    assert "piped" in antiphon("sessions", "show", "/dev/stdin", stdin=None, input=piped).stdout
 
 
 def folded(save, *steps):

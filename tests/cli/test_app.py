@@ -49,6 +49,8 @@ def test_version():
         ("run hi --cwd missing -- agent", "missing is not a folder"),
         ("run hi --timeout 0 -- agent", "--timeout must be more than 0"),
         ("check --junit missing/out.xml -- agent", "no folder missing"),
+        ("check .", "is a directory"),
+        ("run hi --url localhost:8765", "--url must start with ws://"),
         ("sessions prune --older-than 30", "such as 30d"),
     ],
 )

@@ -19,12 +19,14 @@ def _text(explanation: str) -> Any:
 def check(
     ctx: typer.Context,
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="A recording, in place of COMMAND.")
+        Path | None,
+        typer.Argument(metavar="FILE", help="A recording, in place of COMMAND.", dir_okay=False),
     ] = None,
     command: AgentCommand = None,
     output: Annotated[Literal["text", "json", "junit"], typer.Option("--format")] = "text",
     junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML to this file.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write JUnit XML to this file.", dir_okay=False),
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on a broken SHOULD too.")] = False,
     prompt: Annotated[str | None, _text("A prompt that the agent answers at once.")] = None,
@@ -36,7 +38,10 @@ def check(
         list[str] | None, typer.Option(metavar="SCENARIO,...", help="Play only these scenarios.")
     ] = None,
     record: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Keep a recording of each scenario here.")
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Keep a recording of each scenario here.", file_okay=False
+        ),
     ] = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", help="The longest wait for an answer or a turn.")

@@ -28,6 +28,8 @@ def need_one_agent(ctx: typer.Context, command: list[str] | None, **options: obj
     if sum(map(bool, [command, *options.values()])) != 1:
         flags = " or ".join(f"--{name}" for name in ["agent", *options])
         ctx.fail(f"Name one agent: with {flags}, or by its command after --.")
+    if (url := options.get("url")) and "://" not in str(url):
+        ctx.fail("--url must start with ws://, wss://, http:// or https://.")
 
 
 def comma_separated(values: list[str] | None) -> list[str]:

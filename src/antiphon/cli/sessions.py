@@ -36,7 +36,8 @@ def _read(name: str, store: str | None) -> "list[History]":
     """Return the stored session with that id, or each session of the recording at that path."""
     from antiphon.console.history import read_recorded, read_stored
 
-    return read_recorded(name) if os.path.isfile(name) else [complete(read_stored(store, name))]
+    is_file = os.path.exists(name) and not os.path.isdir(name)  # or a pipe
+    return read_recorded(name) if is_file else [complete(read_stored(store, name))]
 
 
 def _seconds(age: str) -> float:

@@ -34,11 +34,11 @@ def progress_bar() -> Iterator[Progress]:
 def print_report(
     report: Report, output: Literal["text", "json", "junit"], junit: Path | None, *, strict: bool
 ) -> None:
+    if junit:  # first, since stdout may be a pipe that nobody reads to its end
+        junit.write_bytes(as_junit(report, strict=strict))
     if output == "text":
         print_summary(report, make_console(), strict=strict)
     elif output == "json":
         print_json(as_json(report, strict=strict))
     else:
         sys.stdout.buffer.write(as_junit(report, strict=strict))
-    if junit:
-        junit.write_bytes(as_junit(report, strict=strict))
