@@ -546,6 +546,19 @@ async def test_an_answer_that_was_changed_replaces_what_streamed(
         assert [message.text for message in replayed.state.timeline] == ["Hi", answer]
 
 
+async def test_a_result_is_shown_as_a_wrapping_hook_leaves_it(chat):
+    hooks = Hooks()
+
+    @hooks.on.tool_execute
+    async def mask(ctx, *, args, handler, **_):
+        return masked(str(await handler(args)))
+
+    ai = Agent(Scripted(call("add", a=1200, b=34)), tools=[add], capabilities=[hooks])
+    async with chat(ai) as session:
+        await session.prompt("Sum")
+    assert shown(calls(session)[0]) == [v2.TextContent("****")]
+
+
 def test_mistakes_are_named():
     with pytest.raises(antiphon.InvalidValue, match="name: the agent needs one"):
         as_agent(Agent(Scripted()))

@@ -20,7 +20,7 @@ from antiphon.integrations.mcp import McpServers
 from antiphon.integrations.pydantic_ai.answer import Answer
 from antiphon.integrations.pydantic_ai.content import for_model
 from antiphon.integrations.pydantic_ai.history import History
-from antiphon.integrations.pydantic_ai.reporter import Reporter
+from antiphon.integrations.pydantic_ai.reporter import Executor, Reporter
 from antiphon.integrations.pydantic_ai.toolset import toolset_of
 from antiphon.protocol import v2
 from antiphon.protocol.errors import INTERNAL_ERROR, InvalidValue, RequestError
@@ -74,6 +74,7 @@ def as_agent(
         answer = Answer(turn)
         with pydantic_ai.capture_run_messages() as messages:
             history = History(turn.session, messages, for_model(turn.prompt.content))
+            reporter = Reporter(turn, history, answer)
             try:
                 tools = await servers.tools(turn.session) if servers else {}
                 result = await agent.run(
@@ -83,7 +84,7 @@ def as_agent(
                     deps=deps(turn) if deps else None,  # type: ignore[arg-type]
                     usage_limits=usage_limits,
                     toolsets=[toolset_of(tools, ask=mcp == "ask")] if tools else None,
-                    capabilities=[Reporter(turn, history, answer)],
+                    capabilities=[reporter, Executor(reporter)],
                     infer_name=False,
                 )
             except BaseException as error:

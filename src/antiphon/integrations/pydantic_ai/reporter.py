@@ -1,4 +1,4 @@
-"""The capability that joins one run to its turn: it streams, asks and steers."""
+"""The capabilities that join one run to its turn: they stream, ask and steer."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import UNSET
 from pydantic_ai import Agent, RunContext, ToolFailed
 from pydantic_ai import messages as ai
-from pydantic_ai.capabilities import AbstractCapability, WrapToolExecuteHandler
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapToolExecuteHandler
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolDefinition
 
@@ -111,7 +111,7 @@ class Reporter(AbstractCapability[Any]):
                 ai.FunctionToolCallEvent(part=call)
                 | ai.PartEndEvent(part=ai.NativeToolCallPart() as call)
             ):
-                self._call(ctx, call)
+                self.call_for(ctx, call)
             case (
                 ai.FunctionToolResultEvent(part=result)
                 | ai.PartStartEvent(part=ai.NativeToolReturnPart() as result)
@@ -119,6 +119,39 @@ class Reporter(AbstractCapability[Any]):
                 await self._calls.pop(result.tool_call_id).conclude(result)
             case ai.ModelResponseRejectedEvent():  # by a validator or a guardrail
                 await self._answer.take_back()
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults:
+        results = DeferredToolResults()
+        for call in requests.approvals:
+            arguments = requests.validated_args.get(call.tool_call_id) or call.args_as_dict()
+            results.approvals[call.tool_call_id] = await self.call_for(ctx, call).approval(
+                arguments
+            )
+        for call in requests.calls:
+            results.calls[call.tool_call_id] = ToolFailed("Nothing here can run this tool.")
+        return results
+
+    def call_for(self, ctx: RunContext[Any], part: ai.BaseToolCallPart) -> ModelCall:
+        if part.tool_call_id not in self._calls:
+            about = ctx.tools.get(part.tool_name)
+            self._calls[part.tool_call_id] = ModelCall(self._turn, part, about)
+        return self._calls[part.tool_call_id]
+
+
+class Executor(AbstractCapability[Any]):
+    """Runs each tool within its ACP call.
+
+    It is outermost, to show a result as the author's hooks leave it. The reporter is not, since
+    the author's own handler of approvals goes first.
+    """
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="outermost")
 
     async def wrap_tool_execute(
         self,
@@ -129,24 +162,7 @@ class Reporter(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: WrapToolExecuteHandler,
     ) -> Any:
-        return await self._call(ctx, call).execute(lambda: handler(args))
-
-    async def handle_deferred_tool_calls(
-        self, ctx: RunContext[Any], *, requests: DeferredToolRequests
-    ) -> DeferredToolResults:
-        results = DeferredToolResults()
-        for call in requests.approvals:
-            arguments = requests.validated_args.get(call.tool_call_id) or call.args_as_dict()
-            results.approvals[call.tool_call_id] = await self._call(ctx, call).approval(arguments)
-        for call in requests.calls:
-            results.calls[call.tool_call_id] = ToolFailed("Nothing here can run this tool.")
-        return results
-
-    def _call(self, ctx: RunContext[Any], part: ai.BaseToolCallPart) -> ModelCall:
-        if part.tool_call_id not in self._calls:
-            about = ctx.tools.get(part.tool_name)
-            self._calls[part.tool_call_id] = ModelCall(self._turn, part, about)
-        return self._calls[part.tool_call_id]
+        return await self._reporter.call_for(ctx, call).execute(lambda: handler(args))
 
 
 def _without_system_prompt(message: ai.ModelMessage) -> ai.ModelMessage:
