@@ -1,5 +1,7 @@
 """How updates reach an application: loops, callbacks, and readers that fall behind."""
 
+import asyncio
+
 import pytest
 
 import antiphon
@@ -110,3 +112,31 @@ async def test_async_callbacks_have_finished_when_a_loop_or_a_resume_ends(agent,
 async def test_a_connection_that_was_never_entered_says_so(agent):
     with pytest.raises(antiphon.ConnectionClosed, match="async with"):
         await antiphon.connect(agent).new_session()
+
+
+async def test_a_connection_that_is_open_cannot_be_entered_again(agent):
+    async with antiphon.connect(agent) as client:
+        with pytest.raises(RuntimeError, match="open already"):
+            await client.__aenter__()
+        await client.new_session()
+
+
+async def test_one_task_reads_a_prompt_while_another_awaits_it(agent, connect, tmp_path):
+    async def read():
+        return [update async for update in prompt]
+
+    async with connect(agent) as client:
+        prompt = (await client.new_session(tmp_path)).prompt("3")
+        reading = asyncio.create_task(read())
+        await prompt
+        assert text_of(await reading) == counted(3)
+
+
+async def test_a_session_that_a_resume_replaced_takes_no_prompt(agent, connect, tmp_path):
+    async with connect(agent) as client:
+        old = await client.new_session(tmp_path)
+        new = await client.resume_session(old.id)
+        with pytest.raises(antiphon.RequestError, match="resume_session"):
+            await old.prompt("1")
+        await new.prompt("2")
+        assert [message.text for message in new.state.messages] == ["2", counted(2)]

@@ -89,6 +89,8 @@ class Connection:
         self._leaving = False
 
     async def __aenter__(self) -> Self:
+        if "_link" in vars(self) and not self._link.peer.ended.done():
+            raise RuntimeError("The connection is open already: call antiphon.connect for another")
         await self._open()
         return self
 

@@ -62,6 +62,7 @@ class Prompt:
     """
 
     _cancel_once_inserted = False
+    _feed_dropped = False  # because it was awaited, with no loop over it in sight
     _ended: asyncio.Event | None = None  # once somebody has to wait
 
     def __init__(self, session: Session, request: v2.PromptRequest, may_be_retry: bool) -> None:
@@ -93,11 +94,14 @@ class Prompt:
         return callbacks.ending(updates) if callbacks else updates
 
     def _iterate(self) -> Feed:
+        if self._feed_dropped and not self._iterated and not self.done:
+            self._view.restore_feed(self._feed)  # as for a reader's task that had yet to start
         self._iterated = True
         return self._feed
 
     def __await__(self) -> Generator[Any, None, PromptResult]:
         if not self._iterated:
+            self._feed_dropped = True
             self._view.drop_feed(self._feed)
         if not self._result:
             yield from self._end().__await__()

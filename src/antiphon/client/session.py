@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import UNSET
 
@@ -29,9 +29,13 @@ from antiphon.session.ids import new_id
 if TYPE_CHECKING:
     from antiphon.client.connection import Connection, SessionSetup
 
+_OVER: Final = "This Session was closed, or ended by resume_session, which returns the one to use"
+
 
 class Session:
     """One conversation. `state` is always current, whether or not anybody reads the updates."""
+
+    _over: BaseException | None = None  # why no update will reach this object any more
 
     def __init__(self, connection: Connection, session_id: str) -> None:
         self.id = session_id
@@ -77,7 +81,10 @@ class Session:
             self._connection._check_offered(PROMPT, request)
         prompt = Prompt(self, request, key is not None)
         self._prompts.append(prompt)
-        self._connection._send(prompt._call)
+        if self._over:  # the agent might take it, but its ending would go to another object
+            prompt._fail(self._over)
+        else:
+            self._connection._send(prompt._call)
         return prompt
 
     def updates(self) -> AsyncIterator[v2.SessionUpdate]:
@@ -187,6 +194,7 @@ class Session:
 
     def _end(self, error: BaseException | None = None, *, orderly: bool = True) -> None:
         """Open prompts get `error`. Loops over `updates` get it too, unless we chose to leave."""
+        self._over = error or RequestError(NOT_FOUND, _OVER, {"sessionId": self.id})
         for prompt in self._prompts.copy():
             prompt._fail(error or RequestError.cancelled())
         self._view.end(None if orderly else error)

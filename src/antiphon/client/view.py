@@ -44,6 +44,9 @@ class View:
             feed.close(self._error)
         return feed
 
+    def restore_feed(self, feed: Feed) -> None:
+        self._feeds += (feed,)
+
     def drop_feed(self, feed: Feed) -> None:
         feeds = self._feeds
         self._feeds = () if feeds == (feed,) else tuple(each for each in feeds if each is not feed)
