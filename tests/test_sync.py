@@ -3,8 +3,10 @@
 import asyncio
 import os
 import signal
+import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -96,3 +98,38 @@ def test_a_failure_to_connect_leaves_nothing_open(run):
     def converse():
         with pytest.raises(antiphon.ConnectionClosed, match="Cannot start"):
             antiphon.sync.connect([os.devnull])
+
+
+def test_a_call_inside_another_is_refused_and_does_no_harm(agent):
+    refusals = []
+
+    def intrude(session, update):
+        if isinstance(update, v2.AgentMessageChunk):
+            with ThreadPoolExecutor() as threads:
+                refusals.append(threads.submit(client.new_session).exception())
+            with pytest.raises(RuntimeError) as raised:
+                client.close()
+            refusals.append(raised.value)
+
+    with antiphon.sync.connect(agent, on_update=intrude) as client:
+        assert client.new_session().prompt("one").result().text == "one"
+        assert len(client.list_sessions()) == 1
+    assert ["inside another call" in str(refusal) for refusal in refusals] == [True, True]
+
+
+def test_a_connection_that_is_left_open_is_closed_at_exit():
+    program = """
+import antiphon.sync
+agent = antiphon.Agent("a")
+@agent.on_prompt
+async def reply(turn):
+    try:
+        await turn.say("working")
+        await turn.take_prompt(wait=True)
+    finally:
+        print("ended")
+prompt = antiphon.sync.connect(agent).new_session().prompt("go")
+any(type(update).__name__ == "AgentMessageChunk" for update in prompt)
+"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ran.stdout, ran.stderr) == ("ended\n", "")

@@ -7,8 +7,11 @@ has more to say than the pipe holds. Use a connection from one thread at a time.
 from __future__ import annotations
 
 import asyncio
+import atexit
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
@@ -36,9 +39,17 @@ class _Loop:
         self._thread = ThreadPoolExecutor(1, "antiphon-sync")
         self.closed = False
 
+    def require_idle(self) -> None:
+        if self._runner.get_loop().is_running():
+            raise RuntimeError(
+                "The connection is inside another call. Neither a callback nor a second thread "
+                "can use it meanwhile; antiphon.connect allows that"
+            )
+
     def run(self, step: Callable[[], Awaitable[T]]) -> T:
         if self.closed:
             raise ConnectionClosed("The connection was closed")
+        self.require_idle()
 
         async def main() -> T:
             return await step()
@@ -58,11 +69,8 @@ class _Loop:
             yield from feed.ready
 
     def _drive(self, run_loop: Callable[[], T]) -> T:
-        running = asyncio._get_running_loop()
-        if running is None:
+        if asyncio._get_running_loop() is None:
             return run_loop()
-        if not self.closed and running is self._runner.get_loop():
-            raise RuntimeError("A callback cannot make blocking calls on its own connection")
         # A notebook's thread has a running loop already, and a thread can run only one.
         outcome = self._thread.submit(run_loop)
         try:
@@ -182,6 +190,7 @@ class Connection(_Blocking):
         self.protocol_version, self.info = inner.protocol_version, inner.info
         self.capabilities, self.auth_methods = inner.capabilities, inner.auth_methods
         self.offers = inner.offers
+        atexit.register(self._close_at_exit, os.getpid())
 
     def __enter__(self) -> Self:
         return self
@@ -192,10 +201,18 @@ class Connection(_Blocking):
     def close(self) -> None:
         """Disconnect, and end an agent that was started for this connection."""
         if not self._loop.closed:
+            self._loop.require_idle()
+            atexit.unregister(self._close_at_exit)
             try:
                 self._loop.run(self._inner.__aexit__)
             finally:
                 self._loop.close()
+
+    def _close_at_exit(self, owner: int) -> None:
+        if os.getpid() == owner:  # a forked child leaves its parent's agent alone
+            # A daemon thread may be inside a call, and Python 3.12 starts no thread this late.
+            with suppress(RuntimeError):
+                self.close()
 
     def new_session(self, cwd: Folder = ".", **setup: Unpack[SessionSetup]) -> Session:
         """Start a conversation in the folder `cwd`."""
