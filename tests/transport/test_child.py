@@ -1,10 +1,11 @@
 """Starting an agent, and what happens when it fails or will not leave."""
 
 import sys
+from pathlib import Path
 
 import pytest
 
-from antiphon import ConnectionClosed
+from antiphon import ConnectionClosed, InvalidValue
 from antiphon.protocol import v2
 from tests.support.agents import agent_script, first, gone
 
@@ -12,6 +13,19 @@ from tests.support.agents import agent_script, first, gone
 async def test_a_missing_program_is_named(connect):
     with pytest.raises(ConnectionClosed, match=r"Cannot start `no-such-agent`: No such program"):
         await connect(["no-such-agent", "--key", "secret"]).__aenter__()
+
+
+@pytest.mark.parametrize(
+    ("command", "env", "problem"),
+    [
+        (Path("agent"), {}, "command: expected a list"),
+        (["agent", "--port", 80], {"HOME": Path()}, r"command\[2\]: expected text or a path"),
+        (["agent"], {"PORT": 80}, "env.PORT: expected text or a path, got int"),
+    ],
+)
+async def test_what_is_not_text_is_named(connect, command, env, problem):
+    with pytest.raises(InvalidValue, match=problem):
+        await connect(command, env=env).__aenter__()
 
 
 async def test_an_early_exit_gives_its_status_and_stderr(connect, tmp_path):

@@ -39,7 +39,13 @@ def environment(changes: Environment | None = None, *, inherit: bool = True) -> 
         changes = {name.upper(): value for name, value in (changes or {}).items()}
     # With the server's token, an agent could approve its own requests.
     merged = {**ours, **(changes or {}), "ANTIPHON_TOKEN": None}
-    return {name: value for name, value in merged.items() if value is not None}
+    return {name: _text(value, "env", name) for name, value in merged.items() if value is not None}
+
+
+def _text(value: object, *field: str | int) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise InvalidValue(f"expected text or a path, got {type(value).__name__}", *field)
+    return os.fspath(value)
 
 
 def command_line(command: Command) -> str:
@@ -49,9 +55,9 @@ def command_line(command: Command) -> str:
 
 def launchable(command: Command, env: Mapping[str, str], cwd: Folder = None) -> list[str] | str:
     """Return what to give `Popen` so that the program is found and gets its arguments unchanged."""
-    if isinstance(command, str) or not command:
+    if isinstance(command, str | os.PathLike) or not command:
         raise InvalidValue("expected a list such as ['npx', 'agent']; no shell is used", "command")
-    words = [os.fspath(word) for word in command]
+    words = [_text(word, "command", index) for index, word in enumerate(command)]
     if any("\0" in text for text in (*words, *env, *env.values())):
         raise InvalidValue("neither it nor its variables can hold a null character", "command")
     if any("=" in name[1:] for name in env):  # Windows has names such as `=C:`
