@@ -228,6 +228,14 @@ async def test_a_timeout_cancels_the_turn_and_still_reports_it(agent, monkeypatc
     assert json.loads(capsys.readouterr().out)["stopReason"] == "cancelled"
 
 
+async def test_a_program_that_does_not_speak_acp_gets_a_hint(monkeypatch, capsys):
+    monkeypatch.setattr("antiphon.console.starting.PATIENCE", 0)
+    silent = [sys.executable, "-c", "import sys; sys.stdin.read()"]
+    with pytest.raises(AntiphonError, match="opened no session"):
+        await Run(silent, ["hi"], "json", [], None, None, None, 0.2, None).perform()
+    assert "such as --acp" in capsys.readouterr().err
+
+
 def test_any_other_stop_reason_is_a_failure():
     refuses = agent_with("agent.on_prompt(lambda turn: asyncio.sleep(0, 'max_tokens'))")
     done = antiphon("run", "hi", "--", *refuses)

@@ -17,6 +17,7 @@ from antiphon.client.prompt import Prompt, PromptResult
 from antiphon.client.session import Session
 from antiphon.console.agent_stderr import explanation_of
 from antiphon.console.output import print_json, print_update, remark
+from antiphon.console.starting import start
 from antiphon.console.watcher import Watcher
 from antiphon.protocol import v2
 from antiphon.protocol.errors import AUTH_REQUIRED, AntiphonError, RequestError
@@ -74,7 +75,7 @@ class Run:
     async def _open(self, stack: AsyncExitStack, agent: Connection) -> Session:
         try:
             async with asyncio.timeout_at(self._deadline):
-                await stack.enter_async_context(agent)
+                await start(agent, stack, is_command=isinstance(self.agent, list))
                 if self.login:
                     await agent.login(self.login)
                 if self.resume:

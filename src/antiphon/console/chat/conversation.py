@@ -23,6 +23,7 @@ from antiphon.console.chat import commands, settings
 from antiphon.console.chat.completion import ChatCompleter, mentioned_files
 from antiphon.console.chat.editor import Editor
 from antiphon.console.output import remark
+from antiphon.console.starting import start
 from antiphon.console.watcher import Watcher
 from antiphon.protocol import v2
 from antiphon.protocol.errors import (
@@ -74,7 +75,7 @@ class Chat:
         # The editor runs inside the connection, so that a failure to start is one plain line.
         async with AsyncExitStack() as stack:
             with make_console().status(line(("Reaching the agent", "dim")), spinner_style="cyan"):
-                await stack.enter_async_context(self.agent)
+                await start(self.agent, stack, is_command=not self._is_served)
             self._introduce()
             try:
                 with redirect_stderr(self._editor.console.file):
