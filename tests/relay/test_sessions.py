@@ -8,6 +8,8 @@ import antiphon
 from antiphon import RequestError
 from antiphon.protocol import v2
 from antiphon.protocol.codec import encode
+from antiphon.relay.restoring import news
+from antiphon.session.tree import SessionTree
 from antiphon.store import open_store
 from antiphon.store.contract import whole
 
@@ -76,6 +78,39 @@ async def test_turns_taken_without_us_are_added_once(connect, behind, tmp_path):
             session = await agent.resume_session(session.id)
             assert texts(session) == ["recall", "recall", "direct", "as I recall"]
             await session.close()
+
+
+@pytest.mark.parametrize(
+    ("ours", "told", "added"),
+    [
+        ("?go ok ok", "?go ok ?result ok", ""),
+        ("?go ok ok", "?context+go ok ?result ok ?more fine", "more fine"),
+        ("?go half", "?go half ?interrupted", ""),
+        ("?go half", "?go other ?result ok", ""),
+        ("?go ok ?go ok", "?go ok ?go ok", ""),
+    ],
+)
+def test_an_agents_retelling_of_our_turns_is_no_news(ours, told, added):
+    def tree(name, words):
+        shapes = {True: v2.UserMessage, False: v2.AgentMessage}
+        updates = (
+            shapes[word[0] == "?"](f"{name}{at}", [v2.TextContent(word.lstrip("?"))])
+            for at, word in enumerate(words.split())
+        )
+        return SessionTree("s", (v2.SessionNotification("s", update) for update in updates))
+
+    found = news(tree("ours", ours), tree("told", told), v2.ResumeSessionResponse())
+    assert [each.update.content[0].text for each in found] == added.split()
+
+
+@pytest.mark.parametrize("behind", [1], indirect=True)
+async def test_a_session_that_the_agent_never_closed_is_not_loaded_again(behind, tmp_path):
+    async with antiphon.connect(behind.bridge(), v2=True) as agent:
+        session = await agent.new_session(tmp_path)
+        await session.prompt("one")
+        await session.close()
+        assert texts(await agent.resume_session(session.id)) == ["one", "one"]
+    assert not behind.heard("session/load")
 
 
 @pytest.mark.rule("LIST-1", "LIST-2")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from antiphon.protocol import v2
 from antiphon.session import Message, SessionState, catch_up
@@ -73,6 +74,8 @@ def _first_new_item(ours: SessionState, told: SessionState) -> int:
     prompts, answers = told.user_messages.values(), told.agent_messages.values()
     asked = next((m.index for m in reversed(prompts) if prompt.text in m.text), none)
     closing = answer.text.strip()
-    ended = next((m.index for m in answers if m.index > asked and closing in m.text), none)
+    repeats = sum(closing in m.text for m in ours.agent_messages.values() if m.index > prompt.index)
+    said = (m.index for m in answers if m.index > asked and closing in m.text)
+    ended = next(islice(said, repeats - 1, None), none)
     start = next((m.index for m in prompts if m.index > ended), none)
     return start if any(m.index > start for m in answers) else none

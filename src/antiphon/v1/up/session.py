@@ -167,7 +167,8 @@ class Session:
         resume = has(self.link.capabilities, "session_capabilities.resume")
         if self.turns.current:  # history would be mixed up with live updates
             return None
-        if load and request.replay_from and not self._record_is_whole:
+        nothing_missed = self._record_is_whole or (self.live and self.link.remembered(self.id))
+        if load and request.replay_from and not nothing_missed:
             return load
         if self.live and not tells_more(request, self._setup):
             return None
