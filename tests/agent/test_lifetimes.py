@@ -8,6 +8,7 @@ import pytest
 import antiphon
 from antiphon.protocol import v2
 from tests.support.agents import first, forever, wire_to
+from tests.support.stores import eventually
 
 
 async def test_a_hook_that_yields_in_any_style_is_resumed_though_another_fails(agent):
@@ -40,6 +41,31 @@ async def test_a_close_hook_runs_though_an_earlier_one_fails(agent, caplog):
         await (await client.new_session()).close()
     assert len(closed) == 1
     assert "ZeroDivisionError" in caplog.text
+
+
+async def test_a_task_that_fails_in_an_open_hook_is_logged_at_once(agent, caplog):
+    opened, closed = asyncio.Event(), []
+    agent.on_close(closed.append)
+
+    async def crash():
+        await opened.wait()
+        raise LookupError("the server died")
+
+    @agent.on_open
+    async def serve(session):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(crash())
+            yield
+
+    async def logged():
+        return "the server died" in caplog.text
+
+    async with antiphon.connect(agent) as client:
+        await client.new_session()
+        opened.set()
+        await eventually(logged)
+        assert not closed
+    assert len(closed) == 1
 
 
 @pytest.mark.rule("RES-12")

@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AbstractContextManager,
@@ -58,20 +58,31 @@ class Lifespan:
             self._stopping.set()
             try:
                 await asyncio.wait_for(task, _STOP_TIMEOUT)
-            except Exception:
-                logger.exception("A stop or close hook failed")
+            except TimeoutError:
+                logger.error("The stop or close hooks were cancelled after %g s", _STOP_TIMEOUT)
 
     async def _run(self, started: asyncio.Future[None]) -> None:
-        async with AsyncExitStack() as stack:
-            for hook in self._starts:
-                await _enter(stack, hook(*self._arguments))
-            started.set_result(None)
-            await self._stopping.wait()
-            for hook in self._stops:
-                try:
-                    await settled(hook(*self._arguments))
-                except Exception:  # the others still have to clean up
-                    logger.exception("A stop or close hook failed")
+        stops = iter(self._stops)  # so that each runs once
+        try:
+            async with AsyncExitStack() as stack:
+                for hook in self._starts:
+                    await _enter(stack, hook(*self._arguments))
+                started.set_result(None)
+                await self._run_when_stopping(stops)
+        except Exception:
+            if not started.done():
+                raise
+            # That may be long before the stop, if a hook's task group lost a task.
+            logger.exception("A start or open hook failed after its yield")
+            await self._run_when_stopping(stops)
+
+    async def _run_when_stopping(self, hooks: Iterator[Hook]) -> None:
+        await self._stopping.wait()
+        for hook in hooks:
+            try:
+                await settled(hook(*self._arguments))
+            except Exception:  # the others still have to clean up
+                logger.exception("A stop or close hook failed")
 
 
 async def _enter(stack: AsyncExitStack, result: Any) -> None:
