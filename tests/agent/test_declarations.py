@@ -190,6 +190,8 @@ def test_bad_declarations_fail_at_once(configurable):
         "serves session/new itself": lambda: configurable.on("session/new"),
         "no @agent.on_prompt": antiphon.Agent("mute").host,
         "accepts": lambda: antiphon.Agent("a", accepts=["video"]),
+        "choices: expected a list": lambda: antiphon.Agent("a").select("size", "Size", "big"),
+        "args: expected a list": lambda: antiphon.Agent("a").terminal_login("k", "K", "--login"),
     }
     for message, mistake in mistakes.items():
         with pytest.raises(InvalidValue, match=message):

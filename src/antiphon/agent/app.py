@@ -106,6 +106,7 @@ class Agent:
         category: v2.ConfigCategory | None = None,
     ) -> None:
         """Declare a config option with a few values, or values and their names."""
+        _refuse_text(choices, "choices")
         names = choices if isinstance(choices, Mapping) else {value: value for value in choices}
         listed = [v2.Choice(value, shown) for value, shown in names.items()]
         current = next(iter(names), "") if default is None else default
@@ -167,6 +168,7 @@ class Agent:
 
         That is another process, so declare `on_auth_status` to find what it saved.
         """
+        _refuse_text(args, "args")
         variables = [v2.EnvVariable(key, value) for key, value in (env or {}).items()]
         self._add_auth_method(v2.TerminalLogin(method_id, name, UNSET, list(args), variables))
 
@@ -237,6 +239,12 @@ def _added(hooks: list[Hook], hook: F) -> F:
     return hook
 
 
+def _refuse_text(values: object, field: str) -> None:
+    """To Python and its type checkers, a string is a sequence of strings: its letters."""
+    if isinstance(values, str):
+        raise InvalidValue(f"expected a list, such as [{values!r}]", field)
+
+
 def _coroutine_function(handler: H) -> H:
     if inspect.isasyncgenfunction(handler) or (
         inspect.isfunction(handler)
@@ -255,6 +263,7 @@ def _declarations(
     for field, value in (("name", name), ("version", version), ("title", title or name)):
         if not isinstance(value, str) or not value:
             raise InvalidValue(f"expected some text, got {value!r}", field)
+    _refuse_text(accepts, "accepts")
     if unknown := set(accepts) - {"image", "audio", "embedded_context"}:
         raise InvalidValue(f"{unknown.pop()!r} is not image, audio or embedded_context", "accepts")
     offered: dict[str, Any] = dict.fromkeys(accepts, yes)
