@@ -25,7 +25,13 @@ AGENT = {
     "protocolVersion": 2,
     "info": INFO,
     "capabilities": {
-        "session": {"delete": {}, "title": {}, "additionalDirectories": {}, "mcp": {"stdio": {}}},
+        "session": {
+            "delete": {},
+            "title": {},
+            "additionalDirectories": {},
+            "mcp": {"stdio": {}},
+            "systemPrompt": {"mode": {"override": {}}},
+        },
         "auth": {"status": {}},
     },
     "authMethods": [{"type": "agent", "methodId": "badge", "name": "Show a badge"}],
@@ -218,6 +224,10 @@ async def test_sessions_are_titled_listed_resumed_closed_and_deleted(ends):
     await Session(agent, "other").send(state("running"))
     request.answer()
     assert (await resuming).state.busy
+
+    agent.always("session/new", sessionId="third")
+    await connection.new_session("/project", system_prompt="Be brief")
+    assert agent.heard("session/new")[-1]["systemPrompt"]["content"] == [text("Be brief")]
 
     agent.always("session/delete")
     await connection.delete_session("s")

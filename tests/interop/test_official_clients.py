@@ -191,9 +191,16 @@ async def test_login_and_logout(client_of_showcase, tmp_path):
         assert (await client.request("auth/status"))["state"] == "unauthenticated"
 
 
-async def test_config_options_and_commands(client, tmp_path):
-    created = await client.request("session/new", cwd=str(tmp_path))
+async def test_setup_config_options_and_commands(client, tmp_path):
+    created = await client.request(
+        "session/new",
+        cwd=str(tmp_path),
+        additionalDirectories=[str(tmp_path.parent)],
+        mcpServers=[{"type": "http", "name": "docs", "url": "http://127.0.0.1/mcp"}],
+        systemPrompt={"mode": "override", "content": [text("Be brief")]},
+    )
     session = Session(client, created["sessionId"])
+    in_order(await session.turn("/setup"), said(f"Be brief docs {tmp_path.parent}"))
     in_order(created["availableCommands"], {"type": "command", "name": "config"})
     assert [option["currentValue"] for option in created["configOptions"]] == ["ask", False]
     setter = "session/set_config_option"

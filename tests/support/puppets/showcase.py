@@ -8,7 +8,7 @@ from antiphon import Agent, Method, Refused
 from antiphon.protocol import v2
 from antiphon.session import diff
 
-agent = Agent("showcase")
+agent = Agent("showcase", system_prompt=True)
 agent.select("mode", "Mode", ["ask", "code"], category="mode")
 agent.toggle("terse", "Terse")
 
@@ -51,6 +51,13 @@ def add(terms, context):
 async def steer(turn):
     await turn.say("Listening")
     await turn.say(f"Going {(await turn.take_prompt(wait=True)).text}")
+
+
+@command
+async def setup(turn):
+    session = turn.session
+    [server], [folder] = session.mcp_servers, session.additional_directories
+    await turn.say(f"{session.system_prompt.content[0].text} {server.name} {folder}")
 
 
 @command
