@@ -7,7 +7,13 @@ from hypothesis import HealthCheck, settings
 
 import antiphon
 from tests.support import schema
-from tests.support.conversations import OTHER, Conversation, record_peers
+from tests.support.conversations import (
+    OTHER,
+    Conversation,
+    collect_children,
+    record_children,
+    record_peers,
+)
 
 settings.register_profile(
     "seeded",
@@ -53,11 +59,14 @@ def _own_settings(monkeypatch, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _check_conversations(request, monkeypatch):
+def _check_conversations(request, monkeypatch, tmp_path_factory):
     """Antiphon keeps every rule, and every message is valid but for those of a `faulty_peer`."""
     Conversation.of_this_test.clear()
     record_peers(monkeypatch)
+    folder = tmp_path_factory.mktemp("conversations")
+    record_children(monkeypatch, folder)
     yield
+    collect_children(folder)
     faulty = request.node.get_closest_marker("faulty_peer")
     meant = {rule for marker in request.node.iter_markers("breaks") for rule in marker.args}
     for conversation in Conversation.of_this_test:

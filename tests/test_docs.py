@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import antiphon
+from tests.support.conversations import Conversation
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,7 +35,9 @@ def run(program, folder):
 
 
 @pytest.mark.parametrize("block", BLOCKS)
-async def test_a_block_of_the_manual(block, tmp_path):
+async def test_a_block_of_the_manual(block, tmp_path, monkeypatch):
+    if "unstable=" in block:
+        monkeypatch.setattr(Conversation, "v2_schema", "unstable")
     (tmp_path / "block.py").write_text(block, "utf-8")
     ran = run("block.py", tmp_path)
     assert (ran.returncode, ran.stderr) == (0, "")

@@ -12,6 +12,8 @@ from antiphon.check.rules import cancellation, live
 from antiphon.check.run import check_agent, check_recording
 from antiphon.check.stage import Settings
 
+pytestmark = pytest.mark.faulty_peer  # the checker sends bad input on purpose
+
 ANTIPHON = [sys.executable, "-m", "antiphon"]
 DEMO = [*ANTIPHON, "demo-agent"]
 FAULTY = [sys.executable, str(Path(__file__).with_name("faulty_agent.py"))]

@@ -63,7 +63,9 @@ async def at_rest(server, goal):
 
 @pytest.mark.timeout(2 * SECONDS + 300)
 @pytest.mark.parametrize("backend", BACKENDS)
-async def test_a_server_ends_flat(backend, tmp_path):
+async def test_a_server_ends_flat(backend, tmp_path, monkeypatch):
+    if SECONDS:
+        monkeypatch.delenv("TEST_CONVERSATIONS")  # the server's would take gigabytes
     draw = random.Random(backend)
     async with (
         serving(backend, tmp_path) as server,

@@ -36,6 +36,7 @@ async def stored_session(start, path):
     return session.id
 
 
+@pytest.mark.breaks("CLOSE-3")  # to the monitor, the session to delete looks inactive
 async def test_two_processes_share_a_file_but_not_a_session(start, path):
     async with start(path) as one, start(path) as two:
         first, second = await one.new_session("."), await two.new_session(".")

@@ -1,12 +1,17 @@
 """Records each conversation of a test, so that all of them can be checked when it ends."""
 
 import json
+import marshal
+import os
 from collections import deque
+from contextlib import suppress
+from pathlib import Path
 
 from antiphon import testing
 from antiphon.check.conversation import OTHER
 from antiphon.rpc.peer import Peer
 from tests.support import schema
+from tests.support.children.peer_tap import tapped
 
 
 class Conversation(testing.Conversation):
@@ -62,23 +67,24 @@ def _problems(version, method, message, payload):
 
 def record_peers(monkeypatch):
     """Record every connection that Antiphon makes or serves in this process."""
-    set_up = Peer.__init__
-
-    def recorded(peer, transport, limits, **options):
-        ours = "client" if options.get("ignores_noise") else "agent"
-        conversation = Conversation(ours)
-        set_up(peer, transport, limits, **options)
-        send, receive = peer._send, peer.frames_received
-
-        def sending(frame):
-            conversation.add(ours, frame)
-            send(frame)
-
-        def receiving(frames):
-            for frame in frames:
-                conversation.add(OTHER[ours], frame)
-                receive([frame])
-
-        peer._send, peer.frames_received = sending, receiving
-
+    recorded = tapped(Peer.__init__, lambda ours: Conversation(ours).add)
     monkeypatch.setattr(Peer, "__init__", recorded)
+
+
+def record_children(monkeypatch, folder):
+    """Have the processes that are started from now on leave their conversations in `folder`."""
+    monkeypatch.setenv("TEST_CONVERSATIONS", str(folder))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("children")), os.pathsep)
+
+
+def collect_children(folder):
+    """Add the conversations in `folder` to those of this test."""
+    for path in folder.iterdir():
+        found = {}
+        with path.open("rb") as file, suppress(EOFError):
+            while True:
+                key, sender, frame = marshal.load(file)
+                if key not in found:
+                    found[key] = Conversation(ours=key[1])
+                found[key].add(sender, frame)
+        path.unlink()
