@@ -122,6 +122,7 @@ class Playback:
             answer = self._answers.get(place)
             if key[0] == "initialize" and _is_v2(answer) and not _offers_v2(request):
                 answer = _error(UNSUPPORTED_VERSION, "The recording is of ACP v2")
+                answer["error"]["data"] = {"requested": 1, "supported": [2]}  # INIT-3
             elif place == self._at or (place > self._at and key[0] in _MOVING):
                 continue
             elif key[0] in _MOVING or not answer:

@@ -128,7 +128,8 @@ def _missed(
             status = structs.replace(v2.StateUpdate("running"), background=status.background)
             updates.insert(echo + 1, status)
             if old.busy:
-                updates.insert(echo, failure(INTERRUPTED))
+                cut_off = structs.replace(failure(INTERRUPTED), background=status.background)
+                updates.insert(echo, cut_off)  # BG-1
         yield from (v2.SessionNotification(session_id, update) for update in updates)
         if _plain(status) != _plain(new.status):
             statuses.append(v2.SessionNotification(session_id, new.status))
