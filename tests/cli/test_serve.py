@@ -72,12 +72,15 @@ async def test_chosen_tokens_are_neither_printed_nor_left_for_the_agent(tmp_path
             assert (await session.prompt("go")).text == "clean"
             with pytest.raises(antiphon.RequestError, match="within"):
                 await client.new_session(tmp_path.parent)
+            with pytest.raises(antiphon.RequestError, match=r"the server has no folder .*typo"):
+                await client.new_session(tmp_path / "typo")
         async with antiphon.connect(server.url, token="SECRET-2") as watcher:
             with pytest.raises(antiphon.RequestError, match="may only watch"):
                 await (await watcher.resume_session(session.id)).prompt("go")
     assert "SECRET" not in server.url + server.output
 
 
+@pytest.mark.breaks("PROMPT-6")  # to the monitor, "stopping" looks like being busy
 @pytest.mark.parametrize(("grace", "ending"), [("60", "end_turn"), ("0.1", "cancelled")])
 async def test_a_stop_lets_turns_finish_until_the_deadline(tmp_path, grace, ending):
     async def stop_first(permission):

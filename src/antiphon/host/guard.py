@@ -39,6 +39,9 @@ class Guard(NamedTuple):
             params.meta = UNSET
         if not self._holds([params.cwd]):
             raise RequestError.invalid_params(f"cwd: expected a folder within {self.root}")
+        is_new = isinstance(params, v2.NewSessionRequest)  # an old one's history is still of use
+        if self.root is not None and is_new and not os.path.isdir(params.cwd):
+            raise RequestError.invalid_params(f"cwd: the server has no folder {params.cwd[:200]!r}")
         if not self._holds(params.additional_directories or ()):
             problem = f"additionalDirectories: expected folders within {self.root}"
             raise RequestError.invalid_params(problem)
