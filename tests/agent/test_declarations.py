@@ -189,6 +189,7 @@ def test_bad_declarations_fail_at_once(configurable):
         "async def": lambda: configurable.on_prompt(test_bad_declarations_fail_at_once),
         "serves session/new itself": lambda: configurable.on("session/new"),
         "no @agent.on_prompt": antiphon.Agent("mute").host,
+        "yields, which only on_start": lambda: antiphon.Agent("a").on_close(lambda _: (yield)),
         "accepts": lambda: antiphon.Agent("a", accepts=["video"]),
         "choices: expected a list": lambda: antiphon.Agent("a").select("size", "Size", "big"),
         "args: expected a list": lambda: antiphon.Agent("a").terminal_login("k", "K", "--login"),

@@ -135,7 +135,7 @@ class Agent:
 
     def on_stop(self, hook: Plain) -> Plain:
         """Call `hook()` at shutdown, after every session has closed."""
-        return _added(self._declared.on_stop, hook)
+        return _added(self._declared.on_stop, _not_yielding(hook))
 
     def on_open(self, hook: OfSession) -> OfSession:
         """Call `hook(session)` when a session is created or loaded.
@@ -146,7 +146,7 @@ class Agent:
 
     def on_close(self, hook: OfSession) -> OfSession:
         """Call `hook(session)` when a session closes or leaves memory, after its work has ended."""
-        return _added(self._declared.on_close, hook)
+        return _added(self._declared.on_close, _not_yielding(hook))
 
     def on_login(self, method_id: str, name: str) -> Callable[[OfContext], OfContext]:
         """Declare a way to log in. The login fails if `hook(context)` raises or returns False.
@@ -236,6 +236,12 @@ class Agent:
 
 def _added(hooks: list[Hook], hook: F) -> F:
     hooks.append(hook)
+    return hook
+
+
+def _not_yielding(hook: F) -> F:
+    if inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook):
+        raise InvalidValue(f"{hook.__name__} yields, which only on_start and on_open hooks may")
     return hook
 
 
