@@ -22,11 +22,10 @@ def execute(work: Coroutine[Any, Any, bool | None]) -> NoReturn:
     sys.exit(FAILURE if succeeded is False else SUCCESS)
 
 
-def complete(work: Coroutine[Any, Any, T], *, hears_hangup: bool = False) -> T:
+def complete(work: Coroutine[Any, Any, T]) -> T:
     """Run `work`. Ctrl-C, SIGTERM and SIGHUP cancel it, so that it stops its agent and tidies up.
 
     They are heard only when it waits, so whatever is long and never waits belongs outside.
-    With `hears_hangup`, SIGHUP is left to `work`.
     """
     import asyncio
 
@@ -43,7 +42,7 @@ def complete(work: Coroutine[Any, Any, T], *, hears_hangup: bool = False) -> T:
         if sys.platform != "win32":  # asyncio would raise a second Ctrl-C anywhere, as in a redraw
             numbers = [signal.SIGINT, signal.SIGTERM]
             # The agent never learns that our terminal was closed. Under nohup, nor do we.
-            if not hears_hangup and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+            if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
                 numbers.append(signal.SIGHUP)
             for number in numbers:
                 asyncio.get_running_loop().add_signal_handler(number, cancel, number)

@@ -86,5 +86,4 @@ def serve(
         )
         server = Server(application, host, port, certificate=tls_cert, key=tls_key)
         exposed = not tls_cert and not is_loopback(host)
-        serving = run_server(server, stdout, grace, conceal=bool(token), exposed=exposed)
-        complete(serving, hears_hangup=True)
+        complete(run_server(server, stdout, grace, conceal=bool(token), exposed=exposed))

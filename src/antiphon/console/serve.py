@@ -83,6 +83,6 @@ def _signals() -> asyncio.Queue[int]:
         else:
             loop.add_signal_handler(number, received.put_nowait, number)
     # Dying with the terminal would orphan the tools. Under nohup, the signal stays ignored.
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         loop.add_signal_handler(signal.SIGHUP, received.put_nowait, signal.SIGHUP)
     return received
