@@ -8,7 +8,7 @@ import pytest
 
 import antiphon
 from antiphon.protocol import v2
-from tests.support.puppets.control import contains
+from tests.support.puppets.control import contains, official_agent
 from tests.support.puppets.wire import (
     INFO,
     OPTIONS,
@@ -307,3 +307,16 @@ async def test_background_work_and_subagents_are_watched_and_cancelled(ends):
     assert await anext(child.updates()) == v2.AgentMessageChunk("m", v2.TextContent("Found it"))
     await child.cancel()
     assert await agent.next("session/cancel") == {"sessionId": "child"}
+
+
+async def test_a_terminal_login_runs_the_agents_command_and_starts_it_again(sdk, tmp_path):
+    method = {"type": "terminal", "methodId": "key", "name": "Enter a key", "args": ["--sign-in"]}
+    method["env"] = [{"name": "REALM", "value": "test"}]
+    script = 'case "$*" in *--sign-in) echo "$REALM" > "$0";; *) exec "$@";; esac'
+    async with official_agent(sdk, 2) as (agent, command):
+        agent.always("initialize", **AGENT | {"authMethods": [method]})
+        command = ["sh", "-c", script, tmp_path / "saved", *command]
+        async with antiphon.connect(command, v2=True, terminal_login=True) as connection:
+            await connection.login("key")
+        assert (tmp_path / "saved").read_text() == "test\n"
+        assert len(agent.heard("initialize")) == 2

@@ -191,6 +191,16 @@ async def test_login_and_logout(client_of_showcase, tmp_path):
         assert (await client.request("auth/status"))["state"] == "unauthenticated"
 
 
+@pytest.mark.stdio
+async def test_a_terminal_login_is_offered_to_a_client_that_can_run_it(client_of_showcase):
+    async with client_of_showcase(2, "--login") as client:
+        able = {"auth": {"terminal": {}}}
+        agent = await client.request("initialize", protocolVersion=2, info=INFO, capabilities=able)
+        how = {"args": ["--sign-in"], "env": [{"name": "REALM", "value": "test"}]}
+        assert contains(agent["authMethods"][1], {"type": "terminal", "methodId": "key", **how})
+        assert await code_of(client.request("auth/login", methodId="key")) == -32602
+
+
 async def test_setup_config_options_and_commands(client, tmp_path):
     created = await client.request(
         "session/new",

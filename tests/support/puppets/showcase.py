@@ -161,6 +161,7 @@ async def delegate(turn):
 if __name__ == "__main__":
     if "--login" in sys.argv:
         agent.on_login("badge", "Show a badge")(lambda context: True)
+        agent.terminal_login("key", "Enter a key", ["--sign-in"], {"REALM": "test"})
     if "--listen" in sys.argv:
         from antiphon.cli.app import app
 
