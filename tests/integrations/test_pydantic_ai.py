@@ -523,6 +523,9 @@ def masked_pin(answer: Pin) -> Pin:
     return Pin(masked(answer.pin))
 
 
+MASKING_UNPARSED = Hooks(before_output_validate=lambda ctx, *, output, **_: masked(output))
+
+
 @pytest.mark.parametrize(
     ("options", "streamed", "answer"),
     [
@@ -533,7 +536,11 @@ def masked_pin(answer: Pin) -> Pin:
             '{"pin": "1234"}',
             '```json\n{\n  "pin": "****"\n}\n```',
         ),
-        ({"output_type": PromptedOutput(Pin)}, '{"pin":"1234"}', '{"pin":"1234"}'),
+        (
+            {"output_type": PromptedOutput(Pin), "capabilities": [MASKING_UNPARSED]},
+            '{"pin": "1234"}',
+            '```json\n{\n  "pin": "****"\n}\n```',
+        ),
     ],
 )
 async def test_an_answer_that_was_changed_replaces_what_streamed(
@@ -544,6 +551,16 @@ async def test_an_answer_that_was_changed_replaces_what_streamed(
         assert (await session.prompt("Hi")).text == answer
         replayed = await client.resume_session(session.id)
         assert [message.text for message in replayed.state.timeline] == ["Hi", answer]
+
+
+@pytest.mark.parametrize(
+    ("output_type", "streamed"),
+    [(Pin, 'Here:\n```json\n{"pin": "\\u0031"}\n```'), (list[float], '{"response": [1]}')],
+)
+async def test_a_structured_answer_that_was_only_parsed_is_said_once(chat, output_type, streamed):
+    async with chat(Agent(Scripted(streamed), output_type=PromptedOutput(output_type))) as session:
+        await session.prompt("Hi")
+    assert [message.text for message in session.state.timeline] == ["Hi", streamed]
 
 
 async def test_a_result_is_shown_as_a_wrapping_hook_leaves_it(chat):

@@ -29,6 +29,7 @@ class Reporter(AbstractCapability[Any]):
         self._history = history
         self._answer = answer
         self._calls: dict[str, ModelCall] = {}  # those without a result, by the model's id
+        self._unparsed: object = None
         prompt = turn.session.system_prompt or v2.SystemPrompt("append", [])
         texts = (block.text for block in prompt.content if isinstance(block, v2.TextContent))
         self._instructions = "\n\n".join(texts)
@@ -84,6 +85,15 @@ class Reporter(AbstractCapability[Any]):
             total=usage.total_tokens,
         )
         return response
+
+    # The author's hooks go around these two, so what they change counts as a change.
+    async def before_output_validate(self, ctx: RunContext[Any], *, output: Any, **_: Any) -> Any:
+        self._unparsed = output
+        return output
+
+    async def after_output_validate(self, ctx: RunContext[Any], *, output: Any, **_: Any) -> Any:
+        self._answer.note_parsed(self._unparsed, output)
+        return output
 
     async def wrap_run_event_stream(
         self, ctx: RunContext[Any], *, stream: AsyncIterable[ai.AgentStreamEvent]
