@@ -71,8 +71,10 @@ def search(pattern: str = "", path: str = ".", glob: str = "*") -> str:
     session, wanted = current_tool().session, re.compile(pattern)
 
     def matches() -> Iterator[str]:
-        for file in files_under(session.resolve(path), glob):
+        for file in files_under(session.resolve(path)):
             name = file.relative_to(session.cwd) if file.is_relative_to(session.cwd) else file
+            if not named_like(name, glob or "*"):
+                continue
             if not pattern:
                 yield str(name)
                 continue
@@ -87,16 +89,19 @@ def search(pattern: str = "", path: str = ".", glob: str = "*") -> str:
     return "\n".join(first[:200] + ["[There are more.]"] * (len(first) > 200)) or "Nothing found."
 
 
-def files_under(root: Path, glob: str) -> Iterator[Path]:
+def named_like(file: Path, glob: str) -> bool:
+    deep = "*/" + glob.removeprefix("./").replace("**/", "*")  # `Path.match` reads `**` as `*`
+    return fnmatch(file.name, Path(glob).name) and fnmatch(f"/{file}", deep)
+
+
+def files_under(root: Path) -> Iterator[Path]:
     """Leave out what is hidden or huge, and links, which could lead out of the project."""
-    deep = "*" + glob.removeprefix("./").replace("**/", "*")  # `Path.match` reads `**` as `*`
     if root.is_file():
         yield root
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(n for n in subfolders if n not in SKIPPED and not n.startswith("."))
         for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
-            small = not file.is_symlink() and file.is_file() and file.stat().st_size < 2_000_000
-            if small and fnmatch(file.name, Path(glob).name or "*") and fnmatch(str(file), deep):
+            if not file.is_symlink() and file.is_file() and file.stat().st_size < 2_000_000:
                 yield file
 
 

@@ -57,6 +57,11 @@ async def test_a_glob_reaches_any_depth(work, project):
     assert results == ["src/a.py\nsrc/x/y/b.py", "src/x/y/b.py"]
 
 
+async def test_a_glob_matches_whole_names_within_the_project(work):
+    results, _ = await work(call("search", glob="project/**/*.py"), call("search", glob="rc/*.py"))
+    assert results == ["Nothing found."] * 2
+
+
 async def test_nothing_changes_without_permission(work, project):
     results, _ = await work(
         call("edit_file", path="b.txt", old_string="", new_string="new"),
