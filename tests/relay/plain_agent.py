@@ -3,7 +3,7 @@
 It adds each message that it gets to FOLDER/heard, and a prompt's first word picks what it does.
 Traits: `forgetful` keeps no sessions and counts ids from 1, `locked` needs a login, `curious`
 asks before it makes a session, `stuck` hangs on resume, `stubborn` has a child and outlives its
-input, and `counting` reports tokens.
+input, `counting` reports tokens, and `halting` can resume but fails halfway through a replay.
 """
 
 import json
@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -75,6 +76,7 @@ def initialize(params):
         info = {"name": "plain", "version": "1"}
         return {"protocolVersion": 2, "info": info, "capabilities": capabilities, **common}
     session = {"list": {}, "delete": {}, "fork": {}} if KEEPS else {}
+    session |= {"resume": {}} if "halting" in TRAITS else {}
     capabilities = {"loadSession": KEEPS, "sessionCapabilities": session, "_meta": META}
     return {"protocolVersion": 1, "agentCapabilities": capabilities, **common}
 
@@ -89,16 +91,18 @@ def new(params, request_id):
     return {"sessionId": session_id, **options()}
 
 
-def resume(params):
+def resume(params, load=False):
     session_id = params["sessionId"]
     if session_id not in sessions:
         raise Failure(-32002, "No such session")
     if "stuck" in TRAITS:
         (FOLDER / "stuck").touch()
         time.sleep(100)
-    if not V2 or params.get("replayFrom"):
+    if load or params.get("replayFrom"):
         for at, text in enumerate(sessions[session_id]["prompts"]):
             say(session_id, text, "user", f"asked-{at}")
+            if "halting" in TRAITS:
+                raise Failure(-32603, "Cannot show that")
             say(session_id, "as I recall", "agent", f"recalled-{at}")
         if V2:
             update(session_id, "replay_complete")
@@ -195,7 +199,7 @@ def answer(method, params, request_id):
     if method == "session/new":
         return new(params, request_id)
     handlers = {"initialize": initialize, "session/list": listing}
-    handlers |= {"session/resume": resume, "session/load": resume}
+    handlers |= {"session/resume": resume, "session/load": partial(resume, load=True)}
     return handlers[method](params) if method in handlers else {}
 
 

@@ -80,6 +80,16 @@ async def test_turns_taken_without_us_are_added_once(connect, behind, tmp_path):
             await session.close()
 
 
+async def test_a_session_that_the_agent_cannot_replay_goes_on(behind, tmp_path):
+    async with antiphon.connect(behind.bridge("halting"), v2=True) as agent:
+        session = await agent.new_session(tmp_path)
+        await session.prompt("one")
+    async with antiphon.connect(behind.bridge("halting"), v2=True) as agent:
+        session = await agent.resume_session(session.id)
+        await session.prompt("recall")
+        assert texts(session) == ["one", "one", "recall", "one / recall"]
+
+
 @pytest.mark.parametrize(
     ("ours", "told", "added"),
     [
@@ -88,6 +98,8 @@ async def test_turns_taken_without_us_are_added_once(connect, behind, tmp_path):
         ("?go half", "?go half ?interrupted", ""),
         ("?go half", "?go other ?result ok", ""),
         ("?go ok ?go ok", "?go ok ?go ok", ""),
+        ("?go ok ?more fine ?go ok", "?go ok ?more fine", ""),
+        ("?go ok", "?go ok ?go fine", "go fine"),
     ],
 )
 def test_an_agents_retelling_of_our_turns_is_no_news(ours, told, added):

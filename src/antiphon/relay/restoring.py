@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import islice
+from bisect import bisect
+from collections.abc import Iterator, Mapping
 
 from antiphon.protocol import v2
 from antiphon.session import Message, SessionState, catch_up
@@ -71,11 +71,18 @@ def _first_new_item(ours: SessionState, told: SessionState) -> int:
         return none
     if any(call.index > answer.index for call in ours.tool_calls.values()):
         return none
-    prompts, answers = told.user_messages.values(), told.agent_messages.values()
-    asked = next((m.index for m in reversed(prompts) if prompt.text in m.text), none)
     closing = answer.text.strip()
-    repeats = sum(closing in m.text for m in ours.agent_messages.values() if m.index > prompt.index)
-    said = (m.index for m in answers if m.index > asked and closing in m.text)
-    ended = next(islice(said, repeats - 1, None), none)
-    start = next((m.index for m in prompts if m.index > ended), none)
-    return start if any(m.index > start for m in answers) else none
+    repeats = sum(at > prompt.index for at in _places(closing, ours.agent_messages))
+    said = _places(closing, told.agent_messages)
+    # A history that lacks our last turn may have an earlier one that is just like it.
+    earlier = len(_places(prompt.text, ours.user_messages)) - 1
+    for asked in reversed(_places(prompt.text, told.user_messages)[earlier:]):
+        if (ending := bisect(said, asked) + repeats - 1) < len(said):
+            later = (m.index for m in told.user_messages.values() if m.index > said[ending])
+            start = next(later, none)
+            return start if any(m.index > start for m in told.agent_messages.values()) else none
+    return none
+
+
+def _places(text: str, messages: Mapping[str, Message]) -> list[int]:
+    return [message.index for message in messages.values() if text in message.text]

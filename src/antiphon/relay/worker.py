@@ -88,7 +88,7 @@ class RelayWorker:
         await self.hosted.published()
 
     async def import_session(self) -> None:
-        await self._resume(await self._upstream.running())
+        await self._resume(await self._upstream.running(), replay=True)
         await self.hosted.published()
 
     async def reopen(self, caller: Caller, setup: Setup) -> None:
@@ -113,7 +113,7 @@ class RelayWorker:
     async def _restore(self) -> None:
         run, chosen = await self._upstream.running(), self._options
         try:
-            await self._resume(run)
+            await (self._resume(run, replay=False) if self._run else self._take_up(run))
         except RequestError as error:
             if self._run or error.code == AUTH_REQUIRED:
                 raise
@@ -127,14 +127,20 @@ class RelayWorker:
                 with suppress(RequestError):
                     await outcome_of(self._forward, v2.SESSION_SET_CONFIG_OPTION.name, request)
 
-    async def _resume(self, run: Run) -> None:
+    async def _take_up(self, run: Run) -> None:
+        """The session may have gone on without us, but it is usable if the agent cannot say how."""
+        try:
+            await self._resume(run, replay=True)
+        except RequestError:
+            await self._resume(run, replay=False)
+
+    async def _resume(self, run: Run, *, replay: bool) -> None:
         hosted = self.hosted
         cwd, roots, servers, system_prompt = surroundings(self._setup)
-        # Our log is the history, but a session that was not open may have gone on without us.
-        replay = UNSET if self._run else v2.ReplayFromStart()
+        replay_from = v2.ReplayFromStart() if replay else UNSET
         system_prompt = system_prompt or hosted.journal.record.system_prompt or UNSET
         request = v2.ResumeSessionRequest(
-            hosted.id, cwd, roots, servers, replay, system_prompt, self._setup.meta
+            hosted.id, cwd, roots, servers, replay_from, system_prompt, self._setup.meta
         )
         await run.restore_name(hosted.journal.record)
         told = self._told = SessionTree(hosted.id)
