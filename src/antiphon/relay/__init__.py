@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from hashlib import sha256
-from typing import Final
+from itertools import pairwise
 
 from antiphon.client.targets import Reachable
 from antiphon.host.host import Host
@@ -18,12 +17,6 @@ from antiphon.store import StoreSetting, open_store
 from antiphon.transport.process import Command, environment
 
 __all__ = ["agent_environment", "relay_host", "store_name"]
-
-# What these run depends on the folder, as in `uv run agent.py`, `python -m agent` or `npm start`.
-_RUNNER: Final = re.compile(
-    r"(pythonw?|py|uvx?|poetry|pdm|pipenv|pixi|hatch|node|npm|npx|pnpm|yarn|bunx?|deno|tsx"
-    r"|cargo|go|java|gradle|mvn|dotnet|bundle|mix|swift|make|just|env|sh|bash|zsh)\d*(exe|cmd)?"
-)
 
 
 def relay_host(
@@ -62,12 +55,11 @@ def agent_environment() -> dict[str, str]:
 
 def store_name(command: Command) -> str:
     """Name a command's store without its arguments, which can hold keys."""
-    words = [os.fspath(word) for word in command]
-    # `python agent.py` is another agent in another folder.
-    words[:2] = [os.path.abspath(word) if os.path.isfile(word) else word for word in words[:2]]
+    # `uv run agent.py` is another agent in another folder. An option's file may come and go.
+    words = [
+        os.path.abspath(word) if os.path.isfile(word) and not before.startswith("-") else word
+        for before, word in pairwise(["", *(os.fspath(word) for word in command)])
+    ]
     program = "".join(filter(str.isalnum, os.path.basename(words[0]).lower())) if words else ""
-    script = next((word for word in words[1:] if word != "run" and not word.startswith("-")), "")
-    if _RUNNER.fullmatch(program) and not os.path.isabs(script):
-        words.append(os.getcwd())
     digest = sha256(os.fsencode("\0".join(words))).hexdigest()[:12]
     return f"bridge-{program[:24] or 'agent'}-{digest}"
