@@ -146,6 +146,15 @@ def test_a_failure_within_the_module_names_its_line(tmp_path):
     assert 'mine.py", line 2' in done.stderr
 
 
+async def test_an_agent_that_cannot_start_is_reported_on_both_sides(tmp_path):
+    async with serving(tmp_path, "--", *ANTIPHON, "no-such-command") as server:
+        with pytest.raises(antiphon.AntiphonError, match="no-such-command"):
+            async with antiphon.connect(server.url):
+                pass
+    assert "no-such-command" in server.output
+    assert "Traceback" not in server.output
+
+
 def test_a_missing_agent_is_named_at_once():
     done = command.antiphon("serve", "--port", "0", "--", "no-such-agent")
 

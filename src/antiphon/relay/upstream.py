@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from typing import Final, NamedTuple
 
 from antiphon.client.targets import Reachable
 from antiphon.host.audience import Audience
 from antiphon.host.backend import Caller
 from antiphon.protocol import v2
+from antiphon.protocol.errors import AntiphonError
 from antiphon.protocol.limits import Limits
 from antiphon.relay.run import Run
 from antiphon.rpc.tasks import Tasks
+from antiphon.session.ansi import strip_ansi
 from antiphon.store.contract import Store
+
+logger = logging.getLogger("antiphon.relay")
 
 _LINGER: Final = 30.0
 
@@ -62,6 +67,9 @@ class Upstream:
         run = Run(self.clients, self._store)
         try:
             await run.start(target, self.offer, offer_v2, limits)
+        except AntiphonError as error:  # the client is told, but may be far from who can mend it
+            logger.warning("The agent did not start: %s", strip_ansi(str(error)))
+            raise
         finally:
             self._starting = None
         self._run = run
