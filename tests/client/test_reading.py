@@ -138,5 +138,7 @@ async def test_a_session_that_a_resume_replaced_takes_no_prompt(agent, connect, 
         new = await client.resume_session(old.id)
         with pytest.raises(antiphon.RequestError, match="resume_session"):
             await old.prompt("1")
+        with pytest.raises(antiphon.RequestError, match="resume_session"):
+            await anext(aiter(old.prompt("1")))
         await new.prompt("2")
         assert [message.text for message in new.state.messages] == ["2", counted(2)]

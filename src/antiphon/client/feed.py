@@ -61,8 +61,9 @@ class Feed:
 
     def close(self, error: BaseException | None = None) -> None:
         """End the feed behind what is queued; with `error`, by raising it."""
+        self._error = self._error or error  # a prompt may fail on a session that has ended
         if not self._closed:
-            self._closed, self._error = True, error
+            self._closed = True
             self._end_segment()
             if self._waiter:
                 self._add([])
