@@ -142,6 +142,26 @@ async def test_subagents_are_child_sessions(agent, tmp_path):
     assert again.children[reviewer.id].children[speller.id].state == speller.state
 
 
+@pytest.mark.parametrize("background", [False, True])
+async def test_a_cancelled_job_stops_the_subagent_that_it_awaits(agent, tmp_path, background):
+    async def research(tool):
+        await tool.session.subagent("Reader", lambda turn: forever(), background=background)
+
+    @agent.on_prompt
+    async def handler(turn):
+        turn.background("Research", research)
+
+    async with antiphon.connect(agent) as client:
+        session = await client.new_session(tmp_path)
+        await session.prompt("go")
+        [job] = session.state.tool_calls.values()
+        await session.cancel_tool_call(job.id)
+        await first(session.updates(), v2.ToolCallUpdate, status="cancelled")
+        await session.set_title("A round trip")
+        [child] = session.children.values()
+        assert child.state.busy == background
+
+
 @pytest.fixture
 def delegating(agent):
     async def child(turn):

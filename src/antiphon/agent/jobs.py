@@ -19,10 +19,13 @@ class Job(Generic[T]):
     `id` is that of its tool call, terminal or child session.
     """
 
-    def __init__(self, job_id: str, activity: Activity, result: Callable[[], T]) -> None:
+    def __init__(
+        self, job_id: str, activity: Activity, result: Callable[[], T], *, tied: bool = False
+    ) -> None:
         self.id = job_id
         self._activity = activity
         self._result = result
+        self._tied = tied  # it stops with the task that awaits it
 
     @property
     def done(self) -> bool:
@@ -34,7 +37,12 @@ class Job(Generic[T]):
         self._activity.cancel()
 
     def __await__(self) -> Generator[Any, None, T]:
-        yield from self._activity.wait().__await__()
+        try:
+            yield from self._activity.wait().__await__()
+        except asyncio.CancelledError:
+            if self._tied:
+                self.cancel()
+            raise
         if self._activity.cancelled:
             raise Refused("The work was cancelled")
         if self._activity.error:

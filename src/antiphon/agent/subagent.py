@@ -42,4 +42,5 @@ def start_subagent(
         scope.children.append(work)
     turn = Turn(work, prompt)
     work.launch(work.run(prompt, handler, turn))
-    return Job(child_id, work, lambda: "\n\n".join(m.text for m in lane.state.messages))
+    tied = lane.detached and not background  # no turn would stop it
+    return Job(child_id, work, lambda: "\n\n".join(m.text for m in lane.state.messages), tied=tied)

@@ -111,7 +111,8 @@ class Voice(Asker):
     ) -> Job[str]:
         """Run `handler` as a turn of a new child session. Await the job for what the child said.
 
-        The child stops with the turn that started it, unless it is `background` work.
+        Unless it is `background` work, the child stops with the turn that started it. Started
+        through a session, it stops when a task that awaits it is cancelled.
         """
         from antiphon.agent.subagent import start_subagent
 
