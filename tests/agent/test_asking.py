@@ -146,6 +146,16 @@ async def test_logging_in_and_out(agent, connect, tmp_path):
         assert (client.last_auth_status.state, len(logouts)) == ("unauthenticated", 1)
 
 
+@pytest.mark.parametrize("status", [None, "sk-secret"])
+async def test_a_status_hook_that_returns_something_else_is_named(agent, caplog, status):
+    agent.on_auth_status(lambda context: status)
+    async with antiphon.connect(agent) as client:
+        with pytest.raises(RequestError):
+            await client.new_session()
+    assert "on_auth_status must return a bool or an AuthStatus" in caplog.text
+    assert "sk-secret" not in caplog.text
+
+
 @pytest.mark.rule("ELI-2")
 async def test_a_question_is_withdrawn_before_its_request_is_answered(agent):
     agent.on_login("team", "Team")(lambda context: context.ask("Your team?", Team))

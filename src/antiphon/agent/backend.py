@@ -15,7 +15,7 @@ from antiphon.protocol import v2
 from antiphon.protocol.call import Call
 from antiphon.protocol.capabilities import has
 from antiphon.protocol.codec import checked
-from antiphon.protocol.errors import Refused, RequestError
+from antiphon.protocol.errors import InvalidValue, Refused, RequestError
 from antiphon.protocol.opt_in import advertising
 from antiphon.rpc.extensions import called
 from antiphon.rpc.tasks import Tasks
@@ -91,8 +91,10 @@ class HandlerBackend:
             return v2.AuthStatus("not_required")
         if isinstance(status, bool):
             return v2.AuthStatus("authenticated" if status else "unauthenticated")
-        detailed: v2.AuthStatus = checked(status, v2.AuthStatus)
-        return detailed
+        if not isinstance(status, v2.AuthStatus):
+            found = type(status).__name__  # not the value, which may be a key
+            raise InvalidValue(f"on_auth_status must return a bool or an AuthStatus, not {found}")
+        return checked(status)
 
     async def _change_login(self, caller: Caller, call: Call, context: Context) -> v2.Empty:
         before = await self._status(caller)
