@@ -7,6 +7,7 @@ import pytest
 
 from antiphon.protocol.errors import StoreError
 from antiphon.store import MemoryStore, default_path, open_store
+from antiphon.store.postgres import PostgresStore
 
 
 def test_a_setting_beats_the_environment_which_beats_the_default(monkeypatch, tmp_path):
@@ -38,9 +39,16 @@ def test_an_unknown_url_is_refused_without_being_repeated():
     ("query", "kept"), [("lease=2.5", ""), ("lease=2.5&sslmode=require", "sslmode=require")]
 )
 def test_a_postgresql_url_may_set_the_lease(query, kept):
-    store = open_store(f"postgresql://db/app?{query}", "tester")
-    assert store._lease == 2.5
-    assert kept in store._address.conninfo
+    url = f"postgresql://db/app?{query}"
+    for store in (open_store(url, "tester"), PostgresStore(url, pool_size=4)):
+        assert store._lease == 2.5
+        assert kept in store._address.conninfo
+
+
+@pytest.mark.parametrize("query", ["pool_size=4", "lease=30s", "sslmod=require"])
+def test_a_wrong_parameter_in_a_url_is_not_blamed_on_the_password_alone(query):
+    with pytest.raises(StoreError, match="libpq's parameters"):
+        open_store(f"postgresql://db/app?{query}", "tester")
 
 
 def test_no_database_library_loads_before_it_is_used():

@@ -78,6 +78,4 @@ def _open_url(url: str, scheme: str) -> Store:
         raise StoreError(f"A store is a path, a postgresql:// URL or :memory:, not {scheme}://")
     from antiphon.store.postgres import PostgresStore
 
-    if lease := re.search(r"(?<=[?&])lease=([1-9]\d{0,4}(?:\.\d+)?)(&|$)", url):  # not libpq's
-        return PostgresStore(url.replace(lease[0], "").rstrip("?&"), lease=float(lease[1]))
     return PostgresStore(url)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -49,6 +50,8 @@ class PostgresStore:
     shared: ClassVar[bool] = True
 
     def __init__(self, url: str, *, lease: float = 10, pool_size: int = 8) -> None:
+        if given := re.search(r"(?<=[?&])lease=([1-9]\d{0,4}(?:\.\d+)?)(&|$)", url):  # not libpq's
+            url, lease = url.replace(given[0], "").rstrip("?&"), float(given[1])
         self._address = Address(url)
         self._lease = lease
         self._pool_size = pool_size

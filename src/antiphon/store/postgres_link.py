@@ -52,8 +52,9 @@ class Address:
         # An unescaped @ or / in a password makes the rest of it read as one of these.
         if parts is None or "@" in host + name or not re.fullmatch(r"[\d,]*", port):
             raise StoreError(
-                "The store's PostgreSQL URL is not valid. Percent-encode any @ / ? or % in its "
-                "user name and password."
+                "The store's PostgreSQL URL is not valid. It takes only libpq's parameters and "
+                "lease=SECONDS (1 or more), and any @ / ? or % in its user name or password "
+                "must be percent-encoded."
             )
         self.conninfo = make_conninfo("", **_DEFAULTS | parts)
         self._shown = f"postgresql://{host}{port and ':'}{port}/{name}"
