@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from contextlib import suppress
 from typing import Self
 
@@ -12,10 +13,13 @@ from antiphon.host.guard import LOCAL, Guard
 from antiphon.host.negotiation import Negotiation
 from antiphon.host.registry import CLOSE_PATIENCE, Registry
 from antiphon.protocol.call import Endpoint
+from antiphon.protocol.errors import StoreError
 from antiphon.protocol.limits import Limits
 from antiphon.rpc.peer import Peer
 from antiphon.store.contract import Store
 from antiphon.transport import Transport
+
+logger = logging.getLogger("antiphon.store")
 
 _LAST_ANSWERS = 0.5  # how long requests sent just before the end of input get to be answered
 
@@ -48,6 +52,8 @@ class Host:
         self._unstable = unstable
 
     async def __aenter__(self) -> Self:
+        if self.registry.store.shared:
+            await _report_if_unusable(self.registry.store)
         await self._backend.start()
         return self
 
@@ -103,6 +109,14 @@ class Host:
                     await negotiation.connection.close()
             finally:
                 await peer.close()
+
+
+async def _report_if_unusable(store: Store) -> None:
+    """Or only the first user would hear of a wrong password. An outage must not stop a start."""
+    try:
+        await store.get("")
+    except StoreError as error:
+        logger.error("%s", error)
 
 
 async def last_answers(peer: Peer) -> None:

@@ -207,3 +207,8 @@ async def test_no_acknowledged_prompt_is_lost_or_run_twice(fleet, postgres, tmp_
     assert set(runs.values()) == {1}
     for text, result in acknowledged.items():
         assert text in runs or result.stop_reason == "error"
+
+
+async def test_a_server_says_at_its_start_that_it_cannot_use_the_database(postgres_url, caplog):
+    async with fleet_agent.agent.host(postgres_url.replace(PASSWORD, "mistyped")):
+        assert "authentication failed" in caplog.text
