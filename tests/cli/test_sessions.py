@@ -91,6 +91,16 @@ async def test_deleting_takes_all_of_the_ids_or_none():
     assert listed() == ["b"]
 
 
+async def test_an_id_in_two_stores_is_read_from_the_latest_and_not_deleted_by_guess():
+    await store_sessions("one", {"a": 2})
+    await store_sessions("two", {"a": 1})
+    assert antiphon_json("sessions", "export", "a")["agent"] == "two"
+    refused = antiphon("sessions", "delete", "a")
+    assert refused.returncode == 1
+    named = refused.stderr.split('"')[1]
+    assert antiphon("sessions", "delete", "a", "--store", named).stdout == "Deleted a\n"
+
+
 async def test_pruning_takes_only_the_old():
     await store_sessions("one", {"new": 29, "old": 31})
     prune = ["sessions", "prune", "--older-than", "30d"]

@@ -30,6 +30,10 @@ from antiphon.store.copy import Outcome, copy_sessions
 _PAGE: Final = 500
 
 
+def default_folder() -> Path:
+    return Path(default_path("any")).parent
+
+
 class Stored(NamedTuple):
     """A session, and the store that has it."""
 
@@ -81,7 +85,7 @@ class Archive:
 
     async def __aenter__(self) -> Self:
         if not self._setting:
-            files = sorted(Path(default_path("any")).parent.glob("*.db"))
+            files = sorted(default_folder().glob("*.db"))
             self._stores = {file.stem: open_store(file, "") for file in files}
         elif names_a_database(self._setting) or Path(self._setting).expanduser().exists():
             self._stores = {"": open_store(self._setting, "")}
@@ -118,8 +122,13 @@ class Archive:
         finally:
             await target.close()
 
-    async def find(self, session_id: str) -> Stored:
-        for agent, store in self._stores.items():
-            if record := await store.get(session_id):
-                return Stored(record, store, agent)
-        raise SessionMissing.of(session_id)
+    async def find(self, session_id: str) -> list[Stored]:
+        """Return each store's session with that id, the latest first. Raises if there is none."""
+        found = [
+            Stored(record, store, agent)
+            for agent, store in self._stores.items()
+            if (record := await store.get(session_id))
+        ]
+        if not found:
+            raise SessionMissing.of(session_id)
+        return sorted(found, key=lambda stored: -stored.record.updated_at)

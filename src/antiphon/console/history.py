@@ -22,7 +22,7 @@ class History(NamedTuple):
 
 async def read_stored(store: str | None, session_id: str) -> History:
     async with Archive(store) as archive:
-        stored = await archive.find(session_id)
+        stored, *_ = await archive.find(session_id)
         return History(await stored.read(), stored.record.cwd, stored.when, stored.summary)
 
 

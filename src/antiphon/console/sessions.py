@@ -6,8 +6,9 @@ import os
 import time
 from collections import Counter
 
-from antiphon.console.archive import Archive, Stored
+from antiphon.console.archive import Archive, Stored, default_folder
 from antiphon.console.output import print_json, remark
+from antiphon.protocol.errors import AntiphonError
 from antiphon.render.layout import line, make_console, visible
 from antiphon.store import SessionBusy, SessionMissing
 
@@ -28,9 +29,18 @@ async def print_list(store: str | None, cwd: str | None, limit: int, *, as_json:
 async def delete(store: str | None, session_ids: list[str]) -> None:
     async with Archive(store) as archive:
         # All are found first, so that a mistyped id deletes nothing.
-        for stored in [await archive.find(each) for each in dict.fromkeys(session_ids)]:
+        for stored in [_only(await archive.find(each)) for each in dict.fromkeys(session_ids)]:
             await stored.delete()
             print(f"Deleted {visible(stored.record.id)}")
+
+
+def _only(found: list[Stored]) -> Stored:
+    """Bridges may hold copies of one session, or different ones of agents that count from 1."""
+    if len(found) > 1:
+        files = (default_folder() / f"{stored.agent}.db" for stored in found)
+        ways = " or ".join(f'--store "{file}"' for file in files)
+        raise AntiphonError(f"Several stores have a session {found[0].record.id!r}. Add {ways}")
+    return found[0]
 
 
 async def copy(source: str, target: str) -> bool:
