@@ -56,7 +56,9 @@ def command_line(command: Command) -> str:
 def launchable(command: Command, env: Mapping[str, str], cwd: Folder = None) -> list[str] | str:
     """Return what to give `Popen` so that the program is found and gets its arguments unchanged."""
     if isinstance(command, str | os.PathLike) or not command:
-        raise InvalidValue("expected a list such as ['npx', 'agent']; no shell is used", "command")
+        raise InvalidValue(
+            "expected a list such as ['program', 'argument']; no shell is used", "command"
+        )
     words = [_text(word, "command", index) for index, word in enumerate(command)]
     if any("\0" in text for text in (*words, *env, *env.values())):
         raise InvalidValue("neither it nor its variables can hold a null character", "command")
