@@ -1,4 +1,4 @@
-"""When a pipe's event loop polls instead of sleeping. The clock moves only when a test moves it."""
+"""When a pipe's event loop polls instead of sleeping. Time moves only as it is read or slept."""
 
 import asyncio
 import os
@@ -8,16 +8,17 @@ import sys
 import pytest
 
 from antiphon.transport import wakeful
+from antiphon.transport.pipe_reader import PipeReader
 from antiphon.transport.pipes import PipeTransport
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="threads read the pipes there")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux polls")
 
-STEP = wakeful.WINDOW / 50  # what one look for input takes
+STEP = wakeful.WINDOW / 50  # what passes between two readings of the clock
 QUICK, SLOW = 10 * STEP, 2 * wakeful.WINDOW
 
 
 class Peer(selectors.DefaultSelector):
-    """The far end of the pipes, which acts whenever the loop looks for input."""
+    """The far end of the pipes, and the clock by which it works."""
 
     def __init__(self, takes, needs_our_core):
         super().__init__()
@@ -28,19 +29,25 @@ class Peer(selectors.DefaultSelector):
         self.input, self.their_output = os.pipe()
         self._busy = 0.0
 
-    def select(self, timeout=None):
-        if self.owed and timeout == 0:
-            self.now += STEP
+    def clock(self):
+        self.now += STEP
+        if self.owed:
             self.polled += STEP
             self._busy += 0 if self.needs_our_core else STEP
-        elif self.owed:
+            if self._busy >= self.takes:
+                self._answer()
+        return self.now
+
+    def select(self, timeout=None):
+        if self.owed and timeout != 0:
             self.now += self.takes - self._busy
             self.slept += self.takes - self._busy
-            self._busy = self.takes
-        if self._busy >= self.takes:
-            self._busy, self.owed = 0.0, self.owed - 1
-            os.write(self.output, b"answer\n")
+            self._answer()
         return super().select(timeout)
+
+    def _answer(self):
+        self._busy, self.owed = 0.0, self.owed - 1
+        os.write(self.output, b"answer\n")
 
 
 @pytest.fixture
@@ -49,7 +56,7 @@ def converse(monkeypatch):
 
     def run(*parts, needs_our_core=False, asking=True):
         peer = Peer(QUICK, needs_our_core)
-        monkeypatch.setattr(wakeful, "monotonic", lambda: peer.now)
+        monkeypatch.setattr(wakeful, "monotonic", peer.clock)
 
         class Receiver(asyncio.Queue):
             frames_received = input_ended = asyncio.Queue.put_nowait
@@ -98,3 +105,18 @@ def test_a_stream_is_not_polled_for(converse):
 def test_polling_backs_off_if_it_keeps_the_peer_from_running(converse):
     _, later = converse((1000, QUICK), (2000, QUICK), needs_our_core=True)
     assert 0 < later < 0.02
+
+
+async def test_a_paused_or_closed_reader_takes_nothing_ahead_of_the_loop():
+    reading, writing = os.pipe()
+    received = []
+    reader = PipeReader(reading, received.append)
+    assert not reader.read_if_ready()
+    os.write(writing, b"first")
+    reader.pause()
+    assert not reader.read_if_ready()
+    reader.resume()
+    assert reader.read_if_ready()
+    os.close(writing)
+    assert [reader.read_if_ready(), reader.read_if_ready()] == [True, False]
+    assert received == [b"first", b""]

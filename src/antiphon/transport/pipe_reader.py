@@ -31,29 +31,37 @@ def post(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> Non
 class PipeReader:
     """Owns `fd`, and passes what it reads to `on_data`; `b""` is the end of input."""
 
+    _readable: Callable[[int], object]
+
     def __init__(self, fd: int, on_data: Callable[[bytes], object]) -> None:
         self._fd = fd
         self._on_data = on_data
         self._loop = asyncio.get_running_loop()
-        self.polled = can_poll(fd)
+        self._polled = can_poll(fd)
         self._read_size = _SMALL_READ
         self._closed = False
         self._paused = True
         self._may_read = threading.Event()
         self._undelivered = False
-        if not self.polled:
+        self.can_look = False
+        """Whether `read_if_ready` works. Other systems lack `poll`, or may have a faulty one."""
+        if sys.platform == "linux" and self._polled:
+            poller = select.poll()
+            poller.register(fd, select.POLLIN)
+            self.can_look, self._readable = True, poller.poll
+        if not self._polled:
             threading.Thread(target=self._read_blocking, name="antiphon-read", daemon=True).start()
         self.resume()
 
     def pause(self) -> None:
-        if self.polled and not self._paused:
+        if self._polled and not self._paused:
             self._loop.remove_reader(self._fd)
         self._paused = True
 
     def resume(self) -> None:
         if self._paused and not self._closed:
             self._paused = False
-            if self.polled:
+            if self._polled:
                 self._loop.add_reader(self._fd, self._read_ready)
             elif not self._undelivered:
                 self._allow_one_read()
@@ -62,10 +70,17 @@ class PipeReader:
         if not self._closed:
             self.pause()
             self._closed = True
-            if self.polled:
+            if self._polled:
                 os.close(self._fd)
             else:
                 self._may_read.set()  # the thread closes the descriptor, since it may be using it
+
+    def read_if_ready(self) -> bool:
+        """Pass on what has arrived, ahead of the loop. It must have no read of its own queued."""
+        if self._paused or not self._readable(0):
+            return False
+        self._read_ready()
+        return True
 
     def _read_ready(self) -> None:
         try:

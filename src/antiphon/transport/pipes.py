@@ -26,13 +26,13 @@ class PipeTransport:
         self.flush = self._writer.flush
         self.drain = self._writer.drain
         self._client = client
-        self._wakeful = Wakeful()
         self._sent_when_heard = 0
 
     def start(self, receiver: Receiver, max_frame: int) -> None:
         self._receiver = receiver
         self._splitter = LineSplitter(max_frame)
         self.reader = PipeReader(self._read_fd, self._data_received)
+        self._wakeful = Wakeful(self.reader.read_if_ready) if self.reader.can_look else None
 
     @property
     def backlog(self) -> int:
@@ -49,7 +49,7 @@ class PipeTransport:
         await self._writer.close(FLUSH_TIMEOUT)
 
     def _data_received(self, data: bytes) -> None:
-        if self._writer.queued != self._sent_when_heard and self.reader.polled:
+        if self._wakeful and self._writer.queued != self._sent_when_heard:
             self._sent_when_heard = self._writer.queued
             self._wakeful.exchanged()
         if frames := self._splitter.feed(data) if data else self._splitter.finish():

@@ -7,11 +7,13 @@ So while the peer answers within microseconds the loop polls, and runs its other
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from time import monotonic
 from typing import Final
 
 WINDOW: Final = 0.0005
 """Seconds to poll after an exchange. An exchange that comes within them is quick."""
+_SLICE: Final = 0.00002  # by which polling may delay a timer or another descriptor
 _WORTHWHILE: Final = 16  # quick exchanges, which save more than one window in vain costs
 _LONGEST_PAUSE: Final = 512  # quick exchanges
 
@@ -19,8 +21,12 @@ _LONGEST_PAUSE: Final = 512  # quick exchanges
 class Wakeful:
     """Backs off where polling does not pay, as when the peer needs our core in order to answer."""
 
-    def __init__(self) -> None:
-        self._call_soon = asyncio.get_running_loop().call_soon
+    def __init__(self, read_if_ready: Callable[[], bool]) -> None:
+        loop = asyncio.get_running_loop()
+        self._read_if_ready = read_if_ready
+        self._call_soon = loop.call_soon
+        # asyncio's queue of callbacks. A loop that does not show one is taken to be busy.
+        self._other_work = getattr(loop, "_ready", True)
         self._until = 0.0
         self._pause = _WORTHWHILE
         self._quick = -self._pause  # counts through the pause, and then those that we poll for
@@ -36,9 +42,13 @@ class Wakeful:
             self._call_soon(self._poll)
 
     def _poll(self) -> None:
-        if monotonic() < self._until:
-            self._call_soon(self._poll)  # a loop with work to do looks for input without waiting
+        now = monotonic()
+        if now < self._until:
+            slice_end = now + _SLICE
+            while not self._other_work and not self._read_if_ready() and monotonic() < slice_end:
+                pass
+            self._call_soon(self._poll)  # with a callback waiting, the loop does not sleep
             return
         paid = self._quick >= _WORTHWHILE
-        self._pause = _WORTHWHILE if paid else min(2 * self._pause, _LONGEST_PAUSE)
+        self._pause = 1 if paid else min(2 * self._pause, _LONGEST_PAUSE)
         self._quick, self._polling = -self._pause, False
