@@ -1,9 +1,11 @@
 """When a pipe's event loop polls instead of sleeping. Time moves only as it is read or slept."""
 
 import asyncio
+import itertools
 import os
 import selectors
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -105,6 +107,36 @@ def test_a_stream_is_not_polled_for(converse):
 def test_polling_backs_off_if_it_keeps_the_peer_from_running(converse):
     _, later = converse((1000, QUICK), (2000, QUICK), needs_our_core=True)
     assert 0 < later < 0.02
+
+
+class OtherLoop(asyncio.SelectorEventLoop):
+    """Such a loop may keep its callbacks where we cannot see them."""
+
+
+@pytest.mark.parametrize(
+    ("loop", "busy", "looks"),
+    [
+        (asyncio.SelectorEventLoop, False, True),
+        (asyncio.SelectorEventLoop, True, False),
+        (OtherLoop, False, False),
+    ],
+)
+def test_the_pipe_is_read_only_if_the_loop_has_no_read_queued(monkeypatch, loop, busy, looks):
+    monkeypatch.setattr(wakeful, "monotonic", itertools.count(0, STEP).__next__)
+    looked = []
+
+    def start_polling():
+        polling = wakeful.Wakeful(lambda: looked.append(True))
+        running.call_soon(running.stop)  # at the end of the pass that first polls
+        for _ in range(20):
+            polling.exchanged()
+        if busy:
+            running.call_soon(list)
+
+    with closing(loop()) as running:
+        running.call_soon(start_polling)
+        running.run_forever()
+    assert bool(looked) == looks
 
 
 async def test_a_paused_or_closed_reader_takes_nothing_ahead_of_the_loop():

@@ -25,8 +25,10 @@ class Wakeful:
         loop = asyncio.get_running_loop()
         self._read_if_ready = read_if_ready
         self._call_soon = loop.call_soon
-        # asyncio's queue of callbacks. A loop that does not show one is taken to be busy.
-        self._other_work = getattr(loop, "_ready", True)
+        # asyncio's queue of callbacks. Any other loop is taken to be busy: a subclass such as Qt's
+        # may have a read queued elsewhere, which would block for ever if we took its data.
+        plain = type(loop) is asyncio.SelectorEventLoop
+        self._other_work = getattr(loop, "_ready", True) if plain else True
         self._until = 0.0
         self._pause = _WORTHWHILE
         self._quick = -self._pause  # counts through the pause, and then those that we poll for
