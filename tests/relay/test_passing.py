@@ -112,11 +112,12 @@ async def test_stderr_is_passed_on_and_holds_nothing_up_if_unread(behind, tmp_pa
     ("line", "stores"),
     [
         ("python agent.py", 2),
+        ("python -u agent.py", 2),
         ("uv run agent.py", 2),
         ("uv run --with httpx agent.py", 2),
         ("npx -y agent", 1),
         ("uv run /srv/agent.py", 1),
-        ("gemini --acp --log agent.py", 1),
+        ("gemini --acp --log agent.log", 1),
     ],
 )
 def test_a_command_has_a_store_for_each_agent_that_it_may_mean(tmp_path, monkeypatch, line, stores):
@@ -124,6 +125,7 @@ def test_a_command_has_a_store_for_each_agent_that_it_may_mean(tmp_path, monkeyp
     for folder in (tmp_path / "one", tmp_path / "two"):
         folder.mkdir()
         (folder / "agent.py").touch()
+        (folder / "agent.log").touch()
         monkeypatch.chdir(folder)
         names.add(store_name([*line.split(), "--key", "hunter2"]))
     assert len(names) == stores

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from hashlib import sha256
 from itertools import pairwise
+from typing import Final
 
 from antiphon.client.targets import Reachable
 from antiphon.host.host import Host
@@ -17,6 +18,8 @@ from antiphon.store import StoreSetting, open_store
 from antiphon.transport.process import Command, environment
 
 __all__ = ["agent_environment", "relay_host", "store_name"]
+
+_SCRIPTS: Final = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".jar", ".rb", ".sh")
 
 
 def relay_host(
@@ -55,11 +58,16 @@ def agent_environment() -> dict[str, str]:
 
 def store_name(command: Command) -> str:
     """Name a command's store without its arguments, which can hold keys."""
-    # `uv run agent.py` is another agent in another folder. An option's file may come and go.
+    # `uv run agent.py` is another agent in another folder.
     words = [
-        os.path.abspath(word) if os.path.isfile(word) and not before.startswith("-") else word
+        os.path.abspath(word) if _is_script(word, before) else word
         for before, word in pairwise(["", *(os.fspath(word) for word in command)])
     ]
     program = "".join(filter(str.isalnum, os.path.basename(words[0]).lower())) if words else ""
     digest = sha256(os.fsencode("\0".join(words))).hexdigest()[:12]
     return f"bridge-{program[:24] or 'agent'}-{digest}"
+
+
+def _is_script(word: str, before: str) -> bool:
+    """An option's file may come and go, but a script can follow a flag: `python -u agent.py`."""
+    return os.path.isfile(word) and (word.endswith(_SCRIPTS) or not before.startswith("-"))
