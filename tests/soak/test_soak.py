@@ -63,9 +63,7 @@ async def at_rest(server, goal):
 
 @pytest.mark.timeout(2 * SECONDS + 300)
 @pytest.mark.parametrize("backend", BACKENDS)
-async def test_a_server_ends_flat(backend, tmp_path, monkeypatch):
-    if SECONDS:
-        monkeypatch.delenv("TEST_CONVERSATIONS")  # the server's would take gigabytes
+async def test_a_server_ends_flat(backend, tmp_path):
     draw = random.Random(backend)
     async with (
         serving(backend, tmp_path) as server,

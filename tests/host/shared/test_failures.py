@@ -20,7 +20,10 @@ from tests.support.command import ANTIPHON
 from tests.support.postgres import PASSWORD
 from tests.support.serving import TOKEN, eventually
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGSTOP")
+pytestmark = [
+    pytest.mark.skipif(sys.platform == "win32", reason="It has no SIGSTOP"),
+    pytest.mark.breaks("PROMPT-6"),  # to the monitor, a store's outage looks like being busy
+]
 
 SEEDS = range(int(os.environ.get("FAILOVER_SEEDS", 1)))
 APP = ["--app", "tests.support.fleet_agent:agent"]
