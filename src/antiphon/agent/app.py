@@ -21,7 +21,7 @@ from antiphon.host.stdio import run_to_exit, serve_stdio
 from antiphon.protocol import v2
 from antiphon.protocol.capabilities import UNSTABLE_NEEDS
 from antiphon.protocol.codec import checked
-from antiphon.protocol.errors import InvalidValue
+from antiphon.protocol.errors import InvalidValue, refuse_text
 from antiphon.protocol.limits import Limits
 from antiphon.protocol.model import Method
 from antiphon.protocol.opt_in import Unstable, listed, schema_for
@@ -106,7 +106,7 @@ class Agent:
         category: v2.ConfigCategory | None = None,
     ) -> None:
         """Declare a config option with a few values, or values and their names."""
-        _refuse_text(choices, "choices")
+        refuse_text(choices, "choices")
         names = choices if isinstance(choices, Mapping) else {value: value for value in choices}
         listed = [v2.Choice(value, shown) for value, shown in names.items()]
         current = next(iter(names), "") if default is None else default
@@ -168,7 +168,7 @@ class Agent:
 
         That is another process, so declare `on_auth_status` to find what it saved.
         """
-        _refuse_text(args, "args")
+        refuse_text(args, "args")
         variables = [v2.EnvVariable(key, value) for key, value in (env or {}).items()]
         self._add_auth_method(v2.TerminalLogin(method_id, name, UNSET, list(args), variables))
 
@@ -245,12 +245,6 @@ def _not_yielding(hook: F) -> F:
     return hook
 
 
-def _refuse_text(values: object, field: str) -> None:
-    """To Python and its type checkers, a string is a sequence of strings: its letters."""
-    if isinstance(values, str):
-        raise InvalidValue(f"expected a list, such as [{values!r}]", field)
-
-
 def _coroutine_function(handler: H) -> H:
     if inspect.isasyncgenfunction(handler) or (
         inspect.isfunction(handler)
@@ -269,7 +263,7 @@ def _declarations(
     for field, value in (("name", name), ("version", version), ("title", title or name)):
         if not isinstance(value, str) or not value:
             raise InvalidValue(f"expected some text, got {value!r}", field)
-    _refuse_text(accepts, "accepts")
+    refuse_text(accepts, "accepts")
     if unknown := set(accepts) - {"image", "audio", "embedded_context"}:
         raise InvalidValue(f"{unknown.pop()!r} is not image, audio or embedded_context", "accepts")
     offered: dict[str, Any] = dict.fromkeys(accepts, yes)

@@ -122,3 +122,9 @@ class RequestError(AntiphonError):
     def naming(cls, error: BaseException) -> Self:
         """Name only the class of `error`, since a message can hold secrets."""
         return cls(INTERNAL_ERROR, f"Internal error: {type(error).__name__}")
+
+
+def refuse_text(values: object, field: str) -> None:
+    """To Python and its type checkers, a string is a sequence of strings: its letters."""
+    if isinstance(values, str):
+        raise InvalidValue(f"expected a list, such as [{values!r}]", field)

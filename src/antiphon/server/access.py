@@ -18,7 +18,7 @@ from starlette.requests import HTTPConnection
 from antiphon.client.targets import Reachable
 from antiphon.host.guard import Guard
 from antiphon.host.host import Host
-from antiphon.protocol.errors import ConnectionClosed, InvalidValue
+from antiphon.protocol.errors import ConnectionClosed, InvalidValue, refuse_text
 from antiphon.rpc.extensions import settled
 from antiphon.rpc.tasks import Tasks
 from antiphon.settings import token_setting
@@ -73,7 +73,8 @@ class Access:
     ) -> None:
         self.host = host
         self.root = os.path.realpath(root)
-        self.origins = frozenset(map(_origin, _listed(origins, "origins")))
+        refuse_text(origins, "origins")
+        self.origins = frozenset(map(_origin, origins))
         self.token = token_setting(token) if token or not authenticate else None
         if not self.token and not authenticate:
             self.token = secrets.token_urlsafe(32)
@@ -83,7 +84,8 @@ class Access:
             raise InvalidValue("must differ from the token", "watch_token")
         self._watch_token = watch_token and token_setting(watch_token)
         self._authenticate = authenticate
-        self._hosts = _LOOPBACK | set(map(_host_name, _listed(hosts, "hosts")))
+        refuse_text(hosts, "hosts")
+        self._hosts = _LOOPBACK | set(map(_host_name, hosts))
         self._guard = Guard(self.root, stdio_mcp=allow_stdio_mcp, max_sessions=max_sessions)
         self._max_connections = max_connections
         self._connections = Tasks()
@@ -172,12 +174,6 @@ class Access:
 
 class _Door(NamedTuple):
     open_transport: Callable[[], AbstractAsyncContextManager[Transport]]
-
-
-def _listed(values: Collection[str], field: str) -> Collection[str]:
-    if isinstance(values, str):
-        raise InvalidValue(f"expected a list, such as [{values!r}]", field)
-    return values
 
 
 def _host_name(given: str) -> str:
