@@ -155,9 +155,7 @@ class Turns:
         call = next((each for each in self.held if each.method != _UNPROMPTED), None)
         if call is None or self._command_in(text_of(call.params.prompt)):
             return None
-        self.held.remove(call)
-        call.on_withdraw = None
-        return call
+        return self.held.take(self.held.index(call))
 
     async def _end_turn(self, status: v2.StateUpdate) -> None:
         """Send `idle` once it is stored, together with the author's data."""

@@ -28,9 +28,10 @@ class HeldPrompts(deque[Call]):
         call.on_withdraw = withdraw
         self.append(call)
 
-    def take(self) -> Call:
-        """Remove the oldest prompt, which can then no longer be withdrawn."""
-        call = self.popleft()
+    def take(self, index: int = 0) -> Call:
+        """Remove a prompt, by default the oldest, which can then no longer be withdrawn."""
+        call = self[index]
+        del self[index]
         call.on_withdraw = None
         return call
 
